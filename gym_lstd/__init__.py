@@ -52,6 +52,10 @@ _HOMES = {
     "lspi": "control",
     "growing_lspi": "control",
     "load": "loading",
+    "evaluate": "evaluation",
+    "rank": "evaluation",
+    "read_log": "data",
+    "EvalCallback": "evaluation.callback",
 }
 
 gymnasium.register(

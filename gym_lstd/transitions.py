@@ -10,11 +10,17 @@ from gym_lstd import spaces, storage
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_flags, as_gamma, as_numbers, as_vector
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Batch, Space
+from gym_lstd.storage.schema import stored
 
 # Logs in episode order break only where collection was restarted; shuffled ones break almost everywhere.
 _ORDERED_SHARE = 0.8
 
 
+@stored(
+    "transitions",
+    "observations actions rewards next_observations terminated truncated durations starts "
+    "observation_space action_space",
+)
 class Transitions:
     """A checked batch of transitions.
 

@@ -12,6 +12,7 @@ from gym_lstd.checks import FloatArray, IntArray, Matrix
 from gym_lstd.features import RBF, FeatureMap, Flatten, radial
 from gym_lstd.features.base import dense
 from gym_lstd.spaces import Batch
+from gym_lstd.storage.schema import stored
 
 _MAX_PAIRED_DIMENSIONS = 10
 _MAX_BUMPS = 200
@@ -19,6 +20,7 @@ _LOWEST_EXPONENT = -40.0
 _SLOWEST = 0.02
 
 
+@stored("control_features", "coordinates mean spread pairs centres precisions")
 @dataclass(eq=False, repr=False)
 class ControlFeatures(FeatureMap):
     """Standardised coordinates, their products, and Gaussian bumps in each pair of them and in all together.

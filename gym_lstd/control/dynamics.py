@@ -12,6 +12,7 @@ from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.control.actions import Actions
 from gym_lstd.features import FeatureMap, Flatten
 from gym_lstd.spaces import Batch
+from gym_lstd.storage.schema import stored
 from gym_lstd.transitions import Transitions
 
 _ROBUST_PASSES = 3
@@ -47,6 +48,7 @@ def with_coordinates(observations: Batch, coordinates: Flatten, values: FloatArr
     return spaces.map_batch(write, observations)
 
 
+@stored("dynamics", "basis moving weights offsets low high")
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     """The expected change of the continuous coordinates, the reward and the chance of ending, per action.

@@ -17,11 +17,17 @@ from gym_lstd.errors import InvalidInputError
 from gym_lstd.features import FeatureMap
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch, Space
+from gym_lstd.storage.schema import stored
 
 Available = Callable[[Batch], Any]
 _CHUNK_PAIRS = 12_000  # of a state and an action
 
 
+@stored(
+    "lspi_policy",
+    "observation_space action_space actions features weights offsets gamma dynamics coverage available "
+    "examples",
+)
 @dataclass(eq=False, repr=False)
 class LSPIPolicy(Policy):
     """Greedy for a linear Q-function, among the actions that are available and that the data have tried.

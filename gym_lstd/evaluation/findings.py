@@ -11,6 +11,7 @@ from gym_lstd.features import FeatureMap
 from gym_lstd.features.actions import Advantage
 from gym_lstd.solvers import Curve
 from gym_lstd.spaces import Batch
+from gym_lstd.storage.schema import stored
 from gym_lstd.transitions import Transitions
 
 # Past this share of guessed value there is no interval; past the smaller one the answer is not to be trusted.
@@ -19,6 +20,7 @@ TRUSTED_UNCOVERED = 0.05
 TRUSTED_SAMPLES = 20
 
 
+@stored("diagnostics", "bellman_error state_coverage action_coverage effective_samples blind")
 @dataclass(frozen=True)
 class Diagnostics:
     """How well the value fits data that it has not seen, and how well the data covers the target.

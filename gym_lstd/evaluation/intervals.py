@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.errors import InvalidInputError
+from gym_lstd.storage.schema import stored
 from gym_lstd.transitions import Transitions
 
 _FEWEST_GROUPS = 30
@@ -16,6 +17,7 @@ _MOST_GROUPS = 2000
 _ROUNDING = 1e-9
 
 
+@stored("noise", "key terms degrees_of_freedom")
 @dataclass(frozen=True, eq=False)
 class Noise:
     """One source of error: a sum of independent `terms`. Estimates from the same draws share a `key`."""
@@ -59,6 +61,7 @@ def limit_groups(labels: IntArray) -> IntArray:
     return labels % _MOST_GROUPS
 
 
+@stored("estimate", "value noises doubt bounds")
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """A number, and how sure it is. Subtracting one from another gives their difference.

@@ -15,11 +15,17 @@ from gym_lstd.features.actions import ActionMoments, Advantage
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.solvers import Curve
 from gym_lstd.spaces import Batch, Space
+from gym_lstd.storage.schema import stored
 
 _ROWS_AT_ONCE = 4096
 _FEATURES_SHOWN = 5
 
 
+@stored(
+    "value_function",
+    "features coef intercept bounds gamma observation_space start diagnostics lam residual trace curve "
+    "advantage importance examples settings",
+)
 @dataclass(eq=False, repr=False)
 class ValueFunction:
     """`features(observations) @ coef + intercept`, held within `bounds`. Call it on a batch of observations.

@@ -12,6 +12,7 @@ from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, Matrix, as_numbers, require_finite
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Batch
+from gym_lstd.storage.schema import stored
 
 MAX_FEATURES = 10_000_000
 
@@ -34,6 +35,7 @@ class FeatureMap(ABC):
         return f"{type(self).__name__}({len(self.names):,} features)"
 
 
+@stored("concatenate", "maps")
 @dataclass(eq=False, repr=False)
 class Concatenate(FeatureMap):
     """The columns of several maps side by side; sparse if any of them is."""
@@ -53,6 +55,7 @@ class Concatenate(FeatureMap):
         return [name for part in self.maps for name in part.names]
 
 
+@stored("compose", "inner outer")
 @dataclass(eq=False, repr=False)
 class Compose(FeatureMap):
     """`outer` applied to the columns of `inner`."""
@@ -68,6 +71,7 @@ class Compose(FeatureMap):
         return self.outer.names
 
 
+@stored("function", "function columns batched")
 @dataclass(eq=False, repr=False)
 class Function(FeatureMap):
     """A user's own function from a batch of observations to a matrix.

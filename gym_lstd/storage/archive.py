@@ -117,5 +117,9 @@ def read(path: FilePath) -> Saved:
         kind = header["content"]["kind"]
         if header["format"] != FORMAT or kind not in ROOTS:
             raise ValueError(f"its header says {header['format']!r} and {kind!r}")
+        if kind != "transitions":
+            # Results live in the layers above, whose classes enter the schema as they are imported.
+            import gym_lstd.control
+            import gym_lstd.evaluation  # noqa: F401
         decoder = Decoder(cache(partial(read_array, archive)))
         return Saved(kind, decoder.decode(header["content"]), decoder.own, decoder.decode(header["check"]))

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Space
-from gym_lstd.storage.schema import KINDS
-
-_KIND_AT = {kind.home: name for name, kind in KINDS.items()}
+from gym_lstd.storage.schema import KINDS, stored
 
 
+@stored("own_code", "argument index name action_space")
 @dataclass(eq=False)
 class OwnCode:
     """The place of a user's callable, which the argument of `load` named here fills.
@@ -97,7 +96,7 @@ class Encoder:
 def _kind_of(value: Any) -> str | None:
     """A subclass of a feature map may compute anything, so it has no kind. A subclass of a space has."""
     classes = type(value).__mro__[:1] if callable(value) else type(value).__mro__
-    return next(filter(None, (_KIND_AT.get(f"{c.__module__}.{c.__qualname__}") for c in classes)), None)
+    return next((name for cls in classes for name, kind in KINDS.items() if kind.cls is cls), None)
 
 
 class Decoder:

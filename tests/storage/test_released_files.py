@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import gym_lstd
+import gym_lstd.control
+import gym_lstd.evaluation
 from gym_lstd.features import FeatureMap
 from gym_lstd.storage.schema import KINDS, VERSION
 
@@ -48,10 +50,9 @@ def test_the_samples_hold_every_kind():
     assert kinds - {"array", "float", "tuple", "dict"} == set(KINDS)
 
 
-@pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if kind.home.startswith("gym_lstd")])
+@pytest.mark.parametrize("name", KINDS)
 def test_no_field_is_left_out(name):
     cls = KINDS[name].cls
-    assert f"{cls.__module__}.{cls.__name__}" == KINDS[name].home
     if dataclasses.is_dataclass(cls):
         fields = {field.name for field in dataclasses.fields(cls) if field.init}
         assert fields - {"policy"} == set(KINDS[name].fields)
