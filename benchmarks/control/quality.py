@@ -1,6 +1,6 @@
 """How good LSPI's policies are, with D-LSTD and with ridge on the same data.
 
-    python benchmarks/control.py [chain] [pendulum] [mountain-car] [cartpole] [acrobot] [acrobot-ppo]
+    python -m benchmarks.control.quality [chain] [pendulum] [mountain-car] [cartpole] [acrobot] [acrobot-ppo]
 
 All tasks take about 13 CPU minutes. The defaults were tuned on seeds below 20.
 """
@@ -10,9 +10,9 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from harness import cpu_seconds, print_table
 
 import gym_lstd
+from benchmarks.harness import cpu_seconds, print_table
 from gym_lstd.control import growing_lspi
 from gym_lstd.features import RBF
 from gym_lstd.solvers import LSTD, DantzigLSTD, RidgeLSTD

@@ -1,14 +1,14 @@
 """Simulations a CPU second from the empty board, against open_spiel's C++ MCTSBot with uniform rollouts.
 
-python benchmarks/go_speed.py
+python -m benchmarks.go.speed
 
 Needs open_spiel.
 """
 
 import numpy as np
 import pyspiel
-from harness import cpu_seconds, print_table
 
+from benchmarks.harness import cpu_seconds, print_table
 from gym_lstd.go import Game, GoPlayer
 
 PLAYERS = {

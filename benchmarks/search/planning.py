@@ -1,10 +1,10 @@
-"""Bandit regret, UCT's convergence, and planning in four rooms: python benchmarks/planning.py."""
+"""Bandit regret, UCT's convergence, and planning in four rooms: python -m benchmarks.search.planning."""
 
 import gymnasium as gym
 import numpy as np
-from harness import print_table
 
 import gym_lstd
+from benchmarks.harness import print_table
 from gym_lstd.features import OneHot
 from gym_lstd.mdp import FiniteMDP
 from gym_lstd.search import UCB1, UCB1Tuned, UCTPolicy

@@ -1,4 +1,4 @@
-"""The peer's half of control_speed.py, run by a Python that has mushroom-rl 1.10.
+"""The peer's half of speed.py, run by a Python that has mushroom-rl 1.10.
 
 Arguments: an .npz of pendulum transitions, and a number of iterations. Prints two CPU times.
 """
@@ -7,7 +7,6 @@ import sys
 from itertools import count
 
 import numpy as np
-from harness import cpu_seconds
 from mushroom_rl.algorithms.value import LSPI
 from mushroom_rl.core import MDPInfo
 from mushroom_rl.features import Features
@@ -15,6 +14,8 @@ from mushroom_rl.features.basis import GaussianRBF, PolynomialBasis
 from mushroom_rl.policy import EpsGreedy
 from mushroom_rl.utils.parameters import Parameter
 from mushroom_rl.utils.spaces import Box, Discrete
+
+from benchmarks.harness import cpu_seconds
 
 CENTRES = np.array([(angle * np.pi / 4, velocity) for angle in (-1, 0, 1) for velocity in (-1, 0, 1)])
 

@@ -1,7 +1,7 @@
 """CPU time of plain LSPI on the pendulum's classic basis, against mushroom-rl with as many iterations.
 
 python -m venv peer && peer/bin/pip install 'mushroom-rl==1.10.*'
-python benchmarks/control_speed.py peer/bin/python
+python -m benchmarks.control.speed peer/bin/python
 """
 
 import subprocess
@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from control import random_pendulum_episodes
-from harness import cpu_seconds, print_table
 
 import gym_lstd
+from benchmarks.control.quality import random_pendulum_episodes
+from benchmarks.harness import cpu_seconds, print_table
 from gym_lstd.solvers import LSTD
 from gym_lstd_envs.balance_pendulum import BalancePendulumEnv
 
@@ -25,8 +25,8 @@ def row(peer_python, n_episodes):
     ours, result = cpu_seconds(fit, 5)
     with tempfile.TemporaryDirectory() as folder:
         np.savez(path := Path(folder, "batch.npz"), **batch.columns())
-        script = Path(__file__).with_name("control_mushroom.py")
-        output = subprocess.check_output([peer_python, script, path, str(len(result.history))], text=True)
+        command = [peer_python, "-m", "benchmarks.control.mushroom_peer", path, str(len(result.history))]
+        output = subprocess.check_output(command, text=True)
     stock, vectorised = map(float, output.split()[-2:])
     return n_episodes, len(result.history), ours, stock, stock / ours, vectorised, vectorised / ours
 

@@ -8,9 +8,9 @@ from functools import partial
 
 import gymnasium as gym
 import numpy as np
-from harness import print_table
 from joblib import Parallel, delayed
 
+from benchmarks.harness import print_table
 from gym_lstd import DantzigLSTD, Problem, collect
 from gym_lstd.mdp import FiniteMDP, TablePolicy
 from gym_lstd.paper import chain_task

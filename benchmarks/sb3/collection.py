@@ -1,13 +1,13 @@
 """Collecting with an SB3 model, against a bare loop of model.predict and env.step that stores nothing."""
 
 import gymnasium as gym
-from harness import cpu_seconds, print_table
 from sb3_contrib import TQC
 from stable_baselines3 import DQN, PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 import gym_lstd
+from benchmarks.harness import cpu_seconds, print_table
 
 STEPS = 2000
 N_ENVS = 8

@@ -1,17 +1,17 @@
 """Time and memory as problems grow.
 
-python benchmarks/solver_scale.py wide     p = 10,000 and 100,000
-python benchmarks/solver_scale.py tall     a million rows at p = 500; needs 9 GB
-python benchmarks/solver_scale.py choose   cross-validated fits on RBFs, tile codes and one-hot features
+python -m benchmarks.solver.scale wide     p = 10,000 and 100,000
+python -m benchmarks.solver.scale tall     a million rows at p = 500; needs 9 GB
+python -m benchmarks.solver.scale choose   cross-validated fits on RBFs, tile codes and one-hot features
 """
 
 import sys
 import tracemalloc
 
 import numpy as np
-from harness import cpu_seconds, print_table
-from solver_problems import chain, rbfs, taxi, tiles
 
+from benchmarks.harness import cpu_seconds, print_table
+from benchmarks.solver.problems import chain, rbfs, taxi, tiles
 from gym_lstd.solvers import DantzigLSTD, Problem
 
 

@@ -1,4 +1,4 @@
-"""How well FUSE selects: python benchmarks/fuse.py {madelon,arcene,colon} DATA_FOLDER, or {parity,td}.
+"""How well FUSE selects: python -m benchmarks.search.fuse {madelon,arcene,colon} DATA_FOLDER, or {parity,td}.
 
 The folder holds madelon.npz, arcene.npz and colon.npz, as described in docs/benchmarks/search.md.
 """
@@ -8,7 +8,6 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from harness import print_table
 from numba import njit
 from scipy.spatial.distance import cdist
 from scipy.special import erf
@@ -20,6 +19,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC
 
 import gym_lstd
+from benchmarks.harness import print_table
 from gym_lstd.features import ChainFeatures
 from gym_lstd.search import FUSE
 from gym_lstd.search.subset_reward import labelled_sample, subset_reward

@@ -1,4 +1,4 @@
-"""The speed of FUSE and UCT, in CPU seconds on one thread: python benchmarks/search_speed.py DATA_FOLDER.
+"""The speed of FUSE and UCT, in CPU seconds on one thread: python -m benchmarks.search.speed DATA_FOLDER.
 
 The folder holds madelon.npz. The peer is the `mcts` package (pip install mcts).
 """
@@ -9,10 +9,10 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from harness import cpu_seconds, print_table
 from mcts import mcts
 from sklearn.preprocessing import scale
 
+from benchmarks.harness import cpu_seconds, print_table
 from gym_lstd.search import FUSE, UCT, Game, UCTPolicy
 
 

@@ -1,9 +1,9 @@
 """The LARS-TD and ridge paths against scikit-learn and a loop of solves, in CPU seconds on one thread."""
 
 import numpy as np
-from harness import cpu_seconds, print_table
 from sklearn.linear_model import lars_path
 
+from benchmarks.harness import cpu_seconds, print_table
 from gym_lstd.solvers import LassoTD, Problem, RidgeLSTD
 
 

@@ -1,7 +1,7 @@
 """Dantzig-LSTD against other solvers, from the same feature matrices to equal objectives.
 
-python benchmarks/solver_speed.py chain       the paper's problem; needs `pip install cvxpy pyprimal`
-python benchmarks/solver_speed.py features    RBFs, tile codes, tiny problems, and the first call
+python -m benchmarks.solver.speed chain       the paper's problem; needs `pip install cvxpy pyprimal`
+python -m benchmarks.solver.speed features    RBFs, tile codes, tiny problems, and the first call
 """
 
 import os
@@ -11,11 +11,11 @@ import tempfile
 
 import highspy
 import numpy as np
-from harness import cpu_seconds, print_table
 from scipy import sparse
-from solver_problems import chain, rbfs, tiles
-from solver_reference import dense_system, textbook
 
+from benchmarks.harness import cpu_seconds, print_table
+from benchmarks.solver.problems import chain, rbfs, tiles
+from benchmarks.solver_reference import dense_system, textbook
 from gym_lstd.solvers import DantzigLSTD, Problem
 
 FIRST_CALL = """

@@ -1,14 +1,14 @@
-"""Generated hard problems against an independent solve: python benchmarks/solver_fuzz.py [count]"""
+"""Generated hard problems against an independent solve: python -m benchmarks.solver.fuzz [count]"""
 
 import sys
 import time
 from collections import Counter
 
 import numpy as np
-from harness import print_table
 from scipy import sparse
-from solver_reference import dense_system, textbook
 
+from benchmarks.harness import print_table
+from benchmarks.solver_reference import dense_system, textbook
 from gym_lstd.errors import InfeasibleError, SolverError
 from gym_lstd.solvers import DantzigLSTD, Problem
 

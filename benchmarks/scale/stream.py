@@ -1,6 +1,6 @@
 """Time and peak memory of `estimate_value` on long streams, at 200 features.
 
-Each row runs in a fresh process, on one thread. `stream.py chain id 1e7` runs one row of your choice.
+Each row runs in a fresh process, on one thread. The arguments `chain id 1e7` run one row of your choice.
 """
 
 import resource
@@ -8,9 +8,9 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from harness import cpu_seconds, print_table
 
 import gym_lstd
+from benchmarks.harness import cpu_seconds, print_table
 from gym_lstd.features import RBF, ChainFeatures
 
 BATCH = 10_000

@@ -1,6 +1,6 @@
 """The rules against two independent engines, over random games.
 
-    python benchmarks/go_rules.py
+    python -m benchmarks.go.rules
 
 Compares the legal moves at every turn, and the end of each game. Needs open_spiel and GNU Go.
 """
@@ -10,9 +10,9 @@ from collections import Counter
 
 import numpy as np
 import pyspiel
-from go_match import GNUGO, NAMES, gnugo
-from harness import print_table
 
+from benchmarks.go.match import GNUGO, NAMES, gnugo
+from benchmarks.harness import print_table
 from gym_lstd.go import BLACK, WHITE, Game
 
 COLUMNS = ["games", "positions", "superko bans", "disagreements"]

@@ -7,7 +7,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import print_table
+
+from benchmarks.harness import print_table
 
 REPEATS = 15
 ADDED = """

@@ -1,6 +1,6 @@
 """The Go player against GNU Go at level 10: 9 x 9, Chinese rules, komi 7.5, colours alternating.
 
-    python benchmarks/go_match.py [prior] [rave] [plain] --games 100 --results FILE
+    python -m benchmarks.go.match [prior] [rave] [plain] --games 100 --results FILE
 
 Each game is appended to the results file as it ends, and games that are there already are not played again.
 Needs GNU Go (Debian's `gnugo`).
@@ -12,9 +12,9 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import print_table
 from scipy.stats import binomtest
 
+from benchmarks.harness import print_table
 from gym_lstd.go import BLACK, WHITE, Game, GoPlayer
 from gym_lstd.progress import progress_bar
 
