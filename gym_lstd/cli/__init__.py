@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from gym_lstd.cli import learning, values
+from gym_lstd.cli.env_kwargs import mentioned_values
 from gym_lstd.cli.options import Invocation
 from gym_lstd.errors import GymLSTDError
+from gym_lstd.redaction import without_secrets
 
 # The library's messages name its keyword arguments.
 _FLAGS = {
@@ -76,7 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:  # a user's environment or policy can raise anything
         if invocation.traceback:
             raise
-        print("error:", *_explain(error).split(), file=sys.stderr)
+        message = without_secrets(_explain(error), mentioned_values(invocation.arguments))
+        print("error:", *message.split(), file=sys.stderr)
         return int(getattr(error, "exit_code", 1))
     return int(status or 0)
 

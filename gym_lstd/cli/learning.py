@@ -5,9 +5,12 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from gym_lstd.cli import files
 from gym_lstd.cli import options as o
+from gym_lstd.cli.env_kwargs import as_env_kwargs
 from gym_lstd.cli.output import answering
 
+_REPRODUCED = (".png", ".md", ".json")
 _Simulations = Annotated[int | None, Option(metavar="N", help="Simulations for each move.")]
 
 
@@ -24,6 +27,7 @@ def lspi(
     ] = None,
     max_iterations: Annotated[int | None, Option(metavar="N", help="The most iterations of one run.")] = None,
     as_json: o.Json = False,
+    force: o.Force = False,
     quiet: o.Quiet = False,
 ) -> None:
     """Learn a policy by least-squares policy iteration.
@@ -35,7 +39,7 @@ def lspi(
     Example:
       gym-lstd lspi --data logged.npz --gamma 0.99 --save policy.npz
     """
-    o.require_outputs([save], [data])
+    files.require_outputs([(save, files.POLICY)], inputs=[data], force=force)
     source = o.as_source(env, data)
     if data and (steps is not None or env_kwargs):
         raise BadParameter("--steps and --env-kwargs apply to --env only.")
@@ -47,7 +51,7 @@ def lspi(
         if data:
             result = control.lspi(source, gamma, **shared)
         else:
-            growth = o.given(n_steps=steps, env_kwargs=o.as_env_kwargs(env_kwargs))
+            growth = o.given(n_steps=steps, env_kwargs=as_env_kwargs(env_kwargs, env))
             rounds = control.growing_lspi(source, gamma, **growth, **shared).history
             result = rounds[-1].result
             answer.values["rounds"] = [{"n_steps": r.n_steps, "mean_return": r.mean_return} for r in rounds]
@@ -79,6 +83,7 @@ def reproduce(
     seed: o.Seed = 0,
     jobs: o.Jobs = -1,
     as_json: o.Json = False,
+    force: o.Force = False,
     quiet: o.Quiet = False,
 ) -> None:
     """Rerun the experiments of the Dantzig-LSTD paper.
@@ -89,6 +94,8 @@ def reproduce(
         from gym_lstd import paper
 
         progress, names = False if quiet else None, only or paper.EXPERIMENTS
+        written = [output / f"{name}{suffix}" for name in dict.fromkeys(names) for suffix in _REPRODUCED]
+        files.require_outputs([(file, files.REPRODUCED) for file in written if file.exists()], force=force)
         done = paper.reproduce(
             output, n_jobs=jobs, quick=quick, seed=seed, progress=progress, experiments=names
         )
@@ -119,11 +126,13 @@ def train_go_prior(
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Learn the Go player's prior from self-play.
 
     The defaults made the weights that ship, and take several minutes.
     """
+    files.require_outputs([(output, files.PRIOR)], force=force)
     with answering(as_json) as answer:
         from gym_lstd.go import train_prior
 

@@ -1,12 +1,9 @@
 """The options that commands share, and their conversion to the library's arguments."""
 
-import ast
-import json
 import os
 import pkgutil
 import re
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -58,6 +55,7 @@ Features = Annotated[
 Level = Annotated[float, Option(metavar="P", min=0.01, max=0.999999, help="The confidence of intervals.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Workers; -1 for all cores. The result is the same.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+Force = Annotated[bool, Option("--force", help="Replace an output file even if it is of another kind.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 
 
@@ -128,38 +126,3 @@ def as_statistics(path: Path | None, raw: bool) -> Path | bool | None:
     if path and raw:
         raise BadParameter("Pass --vec-normalize or --no-vec-normalize, not both.")
     return False if raw else path
-
-
-def as_env_kwargs(entries: list[str] | None) -> dict[str, Any]:
-    kwargs: dict[str, Any] = {}
-    for entry in entries or ():
-        key, equals, text = entry.partition("=")
-        if equals and key.strip().isidentifier():
-            kwargs[key.strip()] = _literal(text)
-        elif isinstance(whole := _literal(entry), dict):
-            kwargs |= whole
-        else:
-            raise BadParameter(f"--env-kwargs is {entry!r}. Write KEY=VALUE, or a JSON object.")
-    return kwargs
-
-
-def _literal(text: str) -> Any:
-    """A JSON or Python literal, so that false and False both work; any other text as it is."""
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError):
-            return parse(text.strip())
-    return text
-
-
-def require_outputs(outputs: list[Path | None], inputs: list[Path | str | None]) -> None:
-    """Refuse, before any work is done, a file that cannot be written or that the command itself needs."""
-    from gym_lstd import storage
-
-    # A model or buffer may be named without its suffix.
-    taken = {
-        Path(f"{name}{end}").expanduser().resolve() for name in inputs if name for end in ("", ".zip", ".pkl")
-    }
-    for output in filter(None, outputs):
-        if (target := storage.require_writable(output)) in taken:
-            raise BadParameter(f"{output} is also an input or another output. Write to a different file.")
-        taken.add(target)

@@ -1,13 +1,14 @@
 """The commands that run a given policy: evaluate, compare and collect."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
 import gym_lstd
+from gym_lstd.cli import files
 from gym_lstd.cli import options as o
+from gym_lstd.cli.env_kwargs import as_env_kwargs, public_command
 from gym_lstd.cli.output import answering
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def evaluate(
     save: Annotated[Path | None, Option(metavar="FILE", help="Save the value function as a .npz.")] = None,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
+    force: o.Force = False,
     quiet: o.Quiet = False,
 ) -> None:
     """Estimate a policy's value, with an interval.
@@ -48,7 +50,9 @@ def evaluate(
       gym-lstd evaluate model.zip --data logged.npz
       gym-lstd evaluate envs:policy --env envs:Maze-v0 --env-kwargs size=9 --gamma 0.95
     """
-    o.require_outputs([save, report], [policy, data, vec_normalize])
+    files.require_outputs(
+        [(save, files.RESULT), (report, files.REPORT)], inputs=[policy, data, vec_normalize], force=force
+    )
     with answering(as_json) as answer:
         actor = o.as_policy(policy, algorithm)
         source = o.as_source(env, data, actor)
@@ -59,7 +63,7 @@ def evaluate(
             features=o.as_features(features),
             deterministic=deterministic,
             vec_normalize=o.as_statistics(vec_normalize, no_vec_normalize),
-            env_kwargs=o.as_env_kwargs(env_kwargs),
+            env_kwargs=as_env_kwargs(env_kwargs, env),
             n_jobs=jobs,
             progress=False if quiet else None,
         )
@@ -78,9 +82,7 @@ def evaluate(
         if report:
             from gym_lstd.report import write_report
 
-            write_report(
-                result, report, level=level, command=shlex.join(["gym-lstd", *context.obj.arguments])
-            )
+            write_report(result, report, level=level, command=public_command(context.obj.arguments))
             answer.wrote("report", report)
 
 
@@ -140,7 +142,7 @@ def compare(
             features=o.as_features(features),
             deterministic=deterministic,
             vec_normalize=o.as_statistics(vec_normalize, no_vec_normalize),
-            env_kwargs=o.as_env_kwargs(env_kwargs),
+            env_kwargs=as_env_kwargs(env_kwargs, env),
             n_jobs=jobs,
             progress=False if quiet else None,
         )
@@ -171,6 +173,7 @@ def collect(
     algorithm: o.Algorithm = None,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
+    force: o.Force = False,
     quiet: o.Quiet = False,
 ) -> None:
     """Run a policy and save its transitions.
@@ -181,7 +184,7 @@ def collect(
     Example:
       gym-lstd collect model.zip --env CartPole-v1 --steps 50000 --save logged.npz
     """
-    o.require_outputs([save], [policy, vec_normalize])
+    files.require_outputs([(save, files.TRANSITIONS)], inputs=[policy, vec_normalize], force=force)
     with answering(as_json) as answer:
         actor = o.as_policy(policy, algorithm)
         source = o.as_source(env, None, actor)
@@ -191,7 +194,7 @@ def collect(
             seed=seed,
             deterministic=deterministic,
             vec_normalize=o.as_statistics(vec_normalize, no_vec_normalize),
-            env_kwargs=o.as_env_kwargs(env_kwargs),
+            env_kwargs=as_env_kwargs(env_kwargs, env),
             n_jobs=jobs,
             progress=False if quiet else None,
         )

@@ -1,5 +1,4 @@
 import io
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -8,59 +7,8 @@ import pytest
 
 import gym_lstd
 from gym_lstd.cli import main
-from gym_lstd.cli.options import as_env_kwargs
 
-OWN_CODE = """
-import os
-import gymnasium as gym
-
-class Corridor(gym.Env):
-    observation_space, action_space = gym.spaces.Discrete(10), gym.spaces.Discrete(2)
-
-    def __init__(self, length=3):
-        print("a chatty environment")
-        os.write(1, b"with a chatty simulator")
-        self.length = length
-
-    def reset(self, seed=None, options=None):
-        super().reset(seed=seed)
-        self.place = 0
-        return 0, {}
-
-    def step(self, action):
-        self.place += int(action)
-        return self.place, float(self.place == self.length), self.place == self.length, False, {}
-
-gym.register("Corridor-v0", Corridor, max_episode_steps=30)
-
-def forward(place): return 1
-def still(place): return 0
-def broken(place): raise ZeroDivisionError("first line\\nsecond line")
-def interrupted(place): raise KeyboardInterrupt
-"""
 CORRIDOR = "--env corridor:Corridor-v0 --steps 300"
-
-
-@pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
-    (tmp_path / "corridor.py").write_text(OWN_CODE)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-
-
-@pytest.fixture
-def run(capfd):
-    def text(command):
-        status, printed = main(command.split()), capfd.readouterr()
-        assert status == 0, printed.err
-        return printed.out
-
-    return text
-
-
-@pytest.fixture
-def ask(run):
-    return lambda command: json.loads(run(f"{command} --json"), parse_constant=pytest.fail)
 
 
 def test_evaluate_own_code(ask, run):
@@ -173,20 +121,6 @@ def test_ctrl_c_and_tracebacks():
     assert not Path("log.npz").exists()
     with pytest.raises(ZeroDivisionError):
         main(["--traceback", "collect", "corridor:broken", "--env", "CartPole-v1", "--save", "log.npz"])
-
-
-def test_env_kwargs_are_literals_or_text():
-    entries = ["a=false", "b=False", "map_name=8x8", "c=1e-3", "d=(1, 2)", '{"e": ["x=1"]}', "f=print(1)"]
-    expected = {
-        "a": False,
-        "b": False,
-        "map_name": "8x8",
-        "c": 0.001,
-        "d": (1, 2),
-        "e": ["x=1"],
-        "f": "print(1)",
-    }
-    assert as_env_kwargs(entries) == expected
 
 
 def test_help_warns_of_code_in_models_and_loads_nothing_heavy():
