@@ -2,5 +2,6 @@
 
 from gym_lstd.data.buffer import ReplayBuffer
 from gym_lstd.data.collector import collect, sample_transitions
+from gym_lstd.data.readers.log import read_log
 
-__all__ = ["ReplayBuffer", "collect", "sample_transitions"]
+__all__ = ["ReplayBuffer", "collect", "read_log", "sample_transitions"]

@@ -63,7 +63,7 @@ class ReplayBuffer:
     def extend(self, batch: Transitions) -> None:
         """Copy in a batch, such as one from `collect`."""
         self._require_room(len(batch))
-        columns = batch.columns()
+        columns = {name: getattr(batch, name) for name in self._columns}
         for name in ("observations", "next_observations"):
             columns[name] = spaces.as_batch(columns[name], self.observation_space, name)
         columns["actions"] = spaces.as_batch(columns["actions"], self.action_space, "actions")

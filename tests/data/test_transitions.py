@@ -45,8 +45,8 @@ def test_lists_of_dicts_and_columns_of_vectors():
 
 
 def test_shuffled_rows_have_no_starts():
-    columns = gym_lstd.collect("CartPole-v1", None, 300, seed=0).columns()
-    del columns["starts"]
+    batch = gym_lstd.collect("CartPole-v1", None, 300, seed=0)
+    columns = {name: getattr(batch, name) for name in COLUMNS}
     order = np.random.default_rng(0).permutation(300)
     assert Transitions(**columns).starts.sum() > 5
     assert not Transitions(**{name: column[order] for name, column in columns.items()}).starts.any()

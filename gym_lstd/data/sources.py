@@ -1,0 +1,90 @@
+"""From the sources that users pass to the library's own types.
+
+Other packages' objects are recognised by the names of their classes, so that none is imported for those who
+do not use it.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv
+
+from gym_lstd.data.readers.log import is_a, locate_log, read_log
+from gym_lstd.data.recipe import EnvRecipe, make_recipe
+from gym_lstd.data.stepping import Environment, spaces_of
+from gym_lstd.errors import InvalidInputError
+from gym_lstd.spaces import Space
+from gym_lstd.transitions import Ending, Transitions
+
+if TYPE_CHECKING:
+    from gym_lstd.sb3.zoo import ZooRun
+
+__all__ = ["Source", "is_a", "open_source", "open_stream", "source_spaces"]
+
+Source: TypeAlias = EnvRecipe | Environment | Transitions
+
+_FEWEST_STREAM_ROWS = 25_000
+
+
+def open_source(
+    source: object, env_kwargs: dict[str, object] | None = None, zoo: "ZooRun | None" = None
+) -> Source:
+    """The recipe for an id, an environment as it is, or a whole log with its rows in order."""
+    if source is None and zoo:
+        source = zoo.env_id
+    is_id = _is_env_id(source)
+    if zoo and (is_id or isinstance(source, gym.Env | VectorEnv)):
+        zoo.require_no_vec_wrappers()
+    if is_id:
+        return make_recipe(str(source), env_kwargs or {}, zoo)
+    if env_kwargs:
+        raise InvalidInputError(
+            "env_kwargs applies to an environment id only. Pass the id, or drop env_kwargs."
+        )
+    if isinstance(source, EnvRecipe | gym.Env | VectorEnv):
+        return source
+    return read_log(source)
+
+
+def _is_env_id(source: object) -> bool:
+    if not isinstance(source, str):
+        return False
+    if source in gym.registry:
+        return True
+    path = Path(source)
+    has_suffix = path.suffix[1:].isalnum() and ":" not in source  # as "package.module:Env-v0" has not
+    return not (locate_log(source) or has_suffix or path.exists() or path.is_absolute() or "*" in source)
+
+
+def open_stream(source: object) -> Iterator[Transitions] | None:
+    """An iterator of logs, or files too large to hold, as batches of whole episodes in order.
+
+    None for any other source, which `open_source` takes. That joins a list of logs into one.
+    """
+    if isinstance(source, Iterator):
+        return in_whole_episodes(map(read_log, source))
+    return None
+
+
+def in_whole_episodes(batches: Iterable[Transitions]) -> Iterator[Transitions]:
+    """The same rows, with small batches joined, and each unfinished episode held back for its rest."""
+    waiting: list[Transitions] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(map(len, waiting)) < _FEWEST_STREAM_ROWS:
+            continue
+        whole, waiting = Transitions.concatenate(waiting), []
+        if whole.endings[-1] == Ending.STOPPED and not whole.truncated[-1] and whole.n_episodes > 1:
+            is_open = whole.episodes == whole.episodes[-1]
+            whole, waiting = whole[~is_open], [whole[is_open]]
+        yield whole
+    if waiting:
+        yield Transitions.concatenate(waiting)
+
+
+def source_spaces(source: Source) -> tuple[Space, Space]:
+    if isinstance(source, EnvRecipe | Transitions):
+        return source.observation_space, source.action_space
+    return spaces_of(source)

@@ -1,0 +1,137 @@
+"""Faults that logs often have, found from the rows themselves."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.spaces import Batch
+from gym_lstd.transitions.layout import Marks, after, rows_behind, shared_length
+from gym_lstd.transitions.ordering import coordinates, spread, thinned
+
+_NEARLY_ALL = 0.8  # leaves room for lost rows
+_JUMP = 3.0
+_FEWEST_STARTS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Rows in the order in which they happened. `joined` is where one stops at the next one's observation."""
+
+    observations: Batch
+    rewards: FloatArray
+    next_observations: Batch
+    joined: BoolArray
+
+    def moves(self, rows: IntArray) -> FloatArray:
+        """How far each coordinate moved in these rows."""
+        return np.abs(coordinates(self.next_observations, rows) - coordinates(self.observations, rows))
+
+
+def reset_rows(rows: Rows, marks: Marks) -> IntArray:
+    """The rows in which Gymnasium's next-step autoreset only went from a last observation to a first.
+
+    Such a row follows every end and begins where it stopped. So does a real first step if the ends hold the
+    wrong next observation, or if the task has one state. The log's first row shows what a real one is like.
+    """
+    ended = marks.terminated | marks.truncated
+    ends = np.flatnonzero(ended[:-1])
+    suspects = ends[rows.joined[ends] & ~ended[ends + 1]] + 1
+    if not len(suspects) or len(suspects) < _NEARLY_ALL * len(ends):
+        return suspects[:0]
+    sample = thinned(suspects)
+    firsts = np.minimum(sample + 1, len(ended) - 1)
+    paid = rows.rewards[sample]
+    pay_alike = len(sample) > 1 and (paid == np.median(paid)).mean() >= (1 + _NEARLY_ALL) / 2
+    found = _jump(rows, sample, firsts) or (
+        pay_alike
+        and (
+            _pay_unlike_first_steps(rows.rewards, float(np.median(paid)), firsts)
+            or _lead_to_first_observation(rows, sample)
+            or _lengthen_episodes(marks)
+        )
+    )
+    return suspects if found else suspects[:0]
+
+
+def _jump(rows: Rows, suspects: IntArray, firsts: IntArray) -> bool:
+    around = [rows.moves(others).mean(axis=0) for others in (suspects - 1, firsts, np.zeros(1, np.int64))]
+    ordinary = rows.moves(thinned(np.arange(len(rows.rewards))))
+    # Coordinates that seldom move, such as flags and codes, can seem to jump by chance.
+    moving = (ordinary > 0).mean(axis=0) > _NEARLY_ALL
+    usual = np.max([*around, np.median(ordinary, axis=0)], axis=0)
+    return bool((moving & (np.median(rows.moves(suspects), axis=0) > _JUMP * usual)).any())
+
+
+def _pay_unlike_first_steps(rewards: FloatArray, paid: float, firsts: IntArray) -> bool:
+    return bool(rewards[0] != paid and (rewards[firsts] == paid).mean() < _NEARLY_ALL)
+
+
+def _lead_to_first_observation(rows: Rows, suspects: IntArray) -> bool:
+    sides = [spaces.take(batch, suspects) for batch in (rows.observations, rows.next_observations)]
+    first = spaces.take(rows.observations, slice(1))
+    left, reached = (int(spaces.equal_rows(side, first).sum()) for side in sides)
+    kinds_left, kinds_reached = (int(spaces.label_rows(side).max()) for side in sides)
+    if kinds_reached == 0:
+        return reached > left
+    return reached > 2 * left + 2 and (left == 0 or kinds_reached <= kinds_left) and kinds_left > 0
+
+
+def _lengthen_episodes(marks: Marks) -> bool:
+    ends = np.flatnonzero(marks.terminated | marks.truncated)
+    lengths = np.diff(ends, prepend=-1)
+    return len(ends) > 2 and bool((lengths[1:] == lengths[0] + 1).all())
+
+
+def borrowed_next(rows: Rows, ends: BoolArray) -> IntArray:
+    """Those of these ends whose next observation is really the first of the following episode."""
+    candidates = np.flatnonzero(ends[:-1])
+    borrowed = candidates[rows.joined[candidates]]
+    if not len(borrowed) or len(borrowed) < _NEARLY_ALL * len(candidates):
+        return borrowed[:0]
+    sample = thinned(borrowed, 64)
+    anywhere = spaces.take(rows.observations, thinned(np.arange(len(ends)), 256))
+    chances = [
+        spaces.equal_rows(anywhere, spaces.take(rows.observations, slice(row + 1, row + 2))).mean()
+        for row in sample.tolist()
+    ]
+    by_chance = np.mean(chances) >= _NEARLY_ALL or np.prod(chances) > 0.01
+    return borrowed[:0] if by_chance else borrowed
+
+
+def find_starts(rows: Rows, marks: Marks) -> tuple[Marks, int]:
+    """The marks with their starts and episodes, and how many breaks between rows were taken for gaps.
+
+    A break with no flag is a time limit if it comes at the greatest length, which many share. Where that and
+    the flags show where episodes end, any other break is a gap. Where nothing does, the breaks are the ends,
+    unless the rows on their two sides are too alike.
+    """
+    ended = marks.terminated | marks.truncated
+    breaks = ~rows.joined & ~ended
+    lengths = rows_behind(rows.joined & ~ended) + 1
+    limit = marks.time_limit
+    if not limit and not marks.truncated[:-1].any():
+        limit = shared_length(lengths[breaks], last_is_open=bool(breaks[-1]))
+        limit = limit if limit == lengths.max() else None
+    if limit:
+        ended = ended | (breaks & (lengths == limit))
+    gaps = np.flatnonzero((breaks & ~ended)[:-1])
+    starts = after(ended)
+    if starts.sum() < min(_FEWEST_STARTS, len(gaps) + 1) and not _sides_alike(rows, gaps):
+        starts[gaps + 1], gaps = True, gaps[:0]
+    episodes = np.cumsum(starts)
+    if len(gaps) and starts.sum() == 1:
+        # Some of the gaps may hide resets, and one start cannot speak for those.
+        starts, episodes = np.zeros_like(starts), np.cumsum(after(breaks))
+    return replace(marks, starts=starts, episodes=episodes, time_limit=limit), len(gaps)
+
+
+def _sides_alike(rows: Rows, breaks: IntArray) -> bool:
+    """Whether the log resumes nearer to where it broke off than to where it resumes after other breaks."""
+    breaks, scale = thinned(breaks, 100), spread(rows.observations)
+    left, resumed = coordinates(rows.next_observations, breaks), coordinates(rows.observations, breaks + 1)
+    distances = np.array([np.abs((resumed - point) / scale).sum(axis=1) for point in left])
+    own = np.diag(distances)[:, np.newaxis]
+    rank = ((distances < own).mean() + (distances <= own).mean()) / 2
+    return bool(rank < 0.5 - max(0.1, 2.5 / np.sqrt(12 * len(breaks))))
