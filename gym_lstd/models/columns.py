@@ -1,0 +1,114 @@
+"""Observations and actions as matrices, and as the inputs of a network."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.models.soap import Singles
+from gym_lstd.spaces import Batch, Space
+from gym_lstd.storage.schema import stored
+
+_MOST_INDICATORS = 256
+_PILE = 5
+_FARTHEST = 1e4  # in standard deviations; keeps single precision finite
+
+
+def as_matrix(batch: Batch) -> FloatArray:
+    """One column for each number in an item. A discrete entry stays one column."""
+    if isinstance(batch, np.ndarray):
+        return batch.reshape(len(batch), math.prod(batch.shape[1:])).astype(np.float64)
+    return np.hstack([as_matrix(array) for array in spaces.leaves(batch)])
+
+
+def like(matrix: FloatArray, example: Batch) -> Batch:
+    """The inverse of `as_matrix`, with the layout and types of `example`."""
+    if isinstance(example, np.ndarray):
+        return matrix.reshape(len(matrix), *example.shape[1:]).astype(example.dtype)
+    widths = [math.prod(array.shape[1:]) for array in spaces.leaves(example)]
+    blocks = iter(np.split(matrix, np.cumsum(widths)[:-1], axis=1))
+    return spaces.map_batch(lambda array: like(next(blocks), array), example)
+
+
+def limits(space: Space) -> tuple[FloatArray, FloatArray, BoolArray]:
+    """The least and greatest value of each column, and whether it is a discrete entry."""
+    parts = []
+    for _, leaf in spaces.leaf_spaces(space):
+        if isinstance(leaf, Box):
+            parts.append([leaf.low.ravel(), leaf.high.ravel(), np.zeros(leaf.low.size)])
+        else:
+            first, count = (side.ravel() for side in spaces.discrete_range(leaf))
+            parts.append([first, first + count - 1, np.ones(len(first))])
+    low, high, discrete = np.hstack(parts, dtype=np.float64)
+    return low, high, discrete > 0
+
+
+@stored("encoder", "columns centre scale owners values")
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """Chosen columns in standard units, then an indicator for each common value of the discrete ones.
+
+    Attributes:
+        owners, values: the column that each indicator reads, and the value that turns it on.
+    """
+
+    columns: IntArray
+    centre: FloatArray
+    scale: FloatArray
+    owners: IntArray
+    values: FloatArray
+
+    @classmethod
+    def of(cls, matrix: FloatArray, discrete: BoolArray, columns: IntArray | None = None) -> "Encoder":
+        columns = np.arange(matrix.shape[1]) if columns is None else columns
+        chosen = matrix[:, columns]
+        # A column that is rarely anything but one value would otherwise be huge when it is.
+        scale = np.maximum(chosen.std(axis=0), np.ptp(chosen, axis=0) / 20)
+        owners, values = [], []
+        for column in columns[discrete[columns]]:
+            seen, counts = np.unique(matrix[:, column], return_counts=True)
+            common = seen[np.argsort(-counts, kind="stable")[:_MOST_INDICATORS]] if len(seen) > 2 else []
+            owners += [column] * len(common)
+            values += list(common)
+        scale = np.where(np.ptp(chosen, axis=0) > 0, scale, 1)
+        return cls(columns, chosen.mean(axis=0), scale, np.array(owners, np.int64), np.array(values))
+
+    def __call__(self, matrix: FloatArray) -> Singles:
+        count = len(self.columns)
+        inputs = np.empty((len(matrix), count + len(self.owners)), np.float32)
+        standard = (matrix.take(self.columns, axis=1) - self.centre) / self.scale
+        inputs[:, :count] = np.minimum(np.maximum(standard, -_FARTHEST), _FARTHEST)
+        if len(self.owners):
+            inputs[:, count:] = matrix.take(self.owners, axis=1) == self.values
+        return inputs
+
+
+class Shape:
+    """What all logged rows have in common: bounds, whole numbers, and pairs that are a cosine and a sine."""
+
+    def __init__(self, now: FloatArray, later: FloatArray, low: FloatArray, high: FloatArray) -> None:
+        matrix = np.vstack([now, later])
+        least, most = matrix.min(axis=0), matrix.max(axis=0)
+        self._whole = np.flatnonzero((matrix == matrix.round()).all(axis=0))
+        # Rows that pile up at an extreme show a wall there. Elsewhere a draw may pass the data, within reason.
+        floor, ceiling = (((later == end) & (now != end)).sum(axis=0) >= _PILE for end in (least, most))
+        self._low = np.where(floor, least, np.maximum(2 * least - most, low))
+        self._high = np.where(ceiling, most, np.minimum(2 * most - least, high))
+        self._low, self._high = np.minimum(self._low, least), np.maximum(self._high, most)
+        small = np.setdiff1d(np.flatnonzero((least > -1.001) & (most < 1.001)), self._whole)
+        squares = matrix[:: 1 + len(matrix) // 50, small] ** 2
+        circles = (np.abs(squares[:, :, np.newaxis] + squares[:, np.newaxis] - 1) < 1e-5).all(axis=0)
+        self._cosines, self._sines = small[np.array(np.nonzero(np.triu(circles, 1)))]
+
+    def impose(self, matrix: FloatArray) -> FloatArray:
+        """The nearest rows that have this shape."""
+        if len(self._cosines):
+            cosines, sines = matrix[:, self._cosines], matrix[:, self._sines]
+            radii = np.sqrt(cosines**2 + sines**2) + 1e-30
+            matrix[:, self._cosines], matrix[:, self._sines] = cosines / radii, sines / radii
+        if len(self._whole):
+            matrix[:, self._whole] = matrix[:, self._whole].round()
+        return np.minimum(np.maximum(matrix, self._low), self._high)

@@ -1,0 +1,167 @@
+"""A model that generalises between logged steps."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.features.auto import screened_coordinates
+from gym_lstd.models.base import Model, Outcome
+from gym_lstd.models.columns import Encoder, Shape, as_matrix, like, limits
+from gym_lstd.models.conditional import THOROUGH, Conditional, Effort, Targets
+from gym_lstd.models.endings import fit_endings
+from gym_lstd.models.folds import deal
+from gym_lstd.models.soap import Singles
+from gym_lstd.spaces import Batch
+from gym_lstd.transitions import Transitions
+
+_FEW_COLUMNS = 8  # with no more than these, a distractor costs less than a faint link that the screen misses
+_MOST_SCREENED = 20_000
+_MOST_ENTRIES = 10_000_000
+_CHECKED_ONE_IN = 8
+_USUAL = 0.99
+
+
+class LearnedModel(Model):
+    """A perceptron for the next observation, the reward and the duration, and a classifier of endings.
+
+    Steps that end an episode have a reward of their own, so that a crash or a goal is not smeared over the
+    steps before it. Columns that nothing links to the rewards are not modelled, and only keep their spread.
+
+    Attributes:
+        state: encodes the columns of an observation that matter.
+    """
+
+    def __init__(self, log: Transitions, rng: np.random.Generator, effort: Effort = THOROUGH) -> None:
+        log = _affordable(log, rng)
+        now, later, taken = map(as_matrix, (log.observations, log.next_observations, log.actions))
+        low, high, discrete = limits(log.observation_space)
+        kept = _relevant_columns(log, np.where(discrete, high - low + 1, 1).astype(np.int64))
+        self.state = Encoder.of(now, discrete, kept)
+        self._action = Encoder.of(taken, limits(log.action_space)[2])
+        self._example = spaces.map_batch(_fit_to_hold_draws, log.observations, log.next_observations)
+        inputs = self._inputs(now, taken)
+
+        shown = _shows_next(log, now, later)
+        self._moving = kept if not log.terminated.all() else kept[:0]
+        extras = np.column_stack([log.rewards, log.rewards, log.durations])
+        known = [*[shown] * len(self._moving), ~log.terminated, log.terminated, np.ones(len(log), np.bool_)]
+        targets = Targets(
+            values=np.hstack([later[:, self._moving], extras]),
+            known=np.column_stack(known),
+            origins=self._origins(now),
+            labels=np.append(discrete[self._moving], [False] * 3),
+        )
+        held_out = deal(log, _CHECKED_ONE_IN, rng) == 0
+        self._step = Conditional(inputs, targets, held_out, effort, rng)
+        self._shape = Shape(now, np.where(shown[:, np.newaxis], later, now), low, high)
+        self._timed = bool((log.durations != 1).any())
+
+        self._idle = np.setdiff1d(np.arange(now.shape[1]), kept)
+        self._background = now[rng.permutation(len(now))[:2000]][:, self._idle]
+        changes = np.mean((later - now)[:, self._idle] ** 2 * shown[:, np.newaxis], axis=0)
+        self._persistence = 1 - changes / (2 * now[:, self._idle].var(axis=0) + 1e-300)
+
+        if not shown.all():
+            later[~shown] = self._move(now[~shown], inputs[~shown], rng)[0]
+        arrived = self.state(later)
+        self._ending = fit_endings(np.hstack([arrived, inputs]), arrived.shape[1], log.terminated, log.episodes, rng)
+        self._typical = inputs[rng.permutation(len(inputs))[:_MOST_SCREENED]]
+        self._masks = None if log.masks is None else _MaskRule(now, log.masks)
+
+    def _inputs(self, now: FloatArray, taken: FloatArray) -> Singles:
+        return np.concatenate([self.state(now), self._action(taken)], axis=1)
+
+    def inputs(self, observations: Batch, actions: Batch) -> Singles:
+        """The pairs in standard units, without the columns that do not matter."""
+        return self._inputs(as_matrix(observations), as_matrix(actions))
+
+    def _origins(self, now: FloatArray) -> FloatArray:
+        origins = np.zeros((len(now), len(self._moving) + 3))
+        origins[:, :-3] = now.take(self._moving, axis=1)
+        return origins
+
+    def _move(
+        self, now: FloatArray, inputs: Singles, rng: np.random.Generator
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        draws, means = self._step.draw(inputs, self._origins(now), rng)
+        later = now.copy()
+        later[:, self._moving] = draws[:, :-3]
+        if len(self._idle):
+            fresh = self._background[rng.integers(len(self._background), size=len(now))]
+            stays = rng.random((len(now), 1)) < self._persistence
+            later[:, self._idle] = np.where(stays, now[:, self._idle], fresh)
+        return self._shape.impose(later), draws, means
+
+    def __call__(self, observations: Batch, actions: Batch, rng: np.random.Generator) -> Outcome:
+        now = as_matrix(observations)
+        inputs = self._inputs(now, as_matrix(actions))
+        later, draws, means = self._move(now, inputs, rng)
+        ended = rng.random(len(now)) < self._ending(np.concatenate([self.state(later), inputs], axis=1))
+        return Outcome(
+            next_observations=like(later, self._example),
+            rewards=np.where(ended, draws[:, -2], draws[:, -3]),
+            mean_rewards=np.where(ended, means[:, -2], means[:, -3]),
+            terminated=ended,
+            durations=np.maximum(draws[:, -1], 1) if self._timed else np.ones(len(now)),
+        )
+
+    def features(self, inputs: Singles) -> Singles:
+        """What the predictions are linear in: the inputs, the last hidden layer and a constant."""
+        return np.hstack([inputs, self._step.network.hidden(inputs)])
+
+    @cached_property
+    def _whitening(self) -> FloatArray:
+        features = self.features(self._typical).astype(np.float64)
+        powers, axes = np.linalg.eigh(features.T @ features / len(features))
+        whitening = axes / np.sqrt(powers.clip(0) + 1e-5)
+        return np.asarray(whitening / np.quantile(np.linalg.norm(features @ whitening, axis=1), _USUAL))
+
+    def novelty(self, observations: Batch, actions: Batch) -> FloatArray:
+        """The root of each pair's leverage among the log's features, over that of an unusual logged pair."""
+        return np.asarray(np.linalg.norm(self.features(self.inputs(observations, actions)) @ self._whitening, axis=1))
+
+    def masks(self, observations: Batch) -> BoolArray | None:
+        return None if self._masks is None else self._masks(as_matrix(observations))
+
+
+class _MaskRule:
+    """Gives a state the mask of a logged state that a fully grown tree cannot tell from it."""
+
+    def __init__(self, states: FloatArray, masks: BoolArray) -> None:
+        from sklearn.tree import DecisionTreeRegressor
+
+        self._tree = DecisionTreeRegressor(random_state=0).fit(states, masks).tree_
+        self._masks = np.ones((self._tree.node_count, masks.shape[1]), np.bool_)
+        self._masks[self._tree.apply(states.astype(np.float32))] = masks
+
+    def __call__(self, states: FloatArray) -> BoolArray:
+        return np.asarray(self._masks[self._tree.apply(states.astype(np.float32))])
+
+
+def _fit_to_hold_draws(now: np.ndarray, later: np.ndarray) -> np.ndarray:
+    return np.empty((0, *now.shape[1:]), np.result_type(now, later))
+
+
+def _affordable(log: Transitions, rng: np.random.Generator) -> Transitions:
+    """The log, or as many of its episodes as training could get through."""
+    entries = sum(array.size for array in spaces.leaves((log.observations, log.actions)))
+    n_parts = -(-max(entries // 25, 2 * len(log)) * 25 // _MOST_ENTRIES)
+    return log if n_parts == 1 else log[deal(log, n_parts, rng) == 0]
+
+
+def _relevant_columns(log: Transitions, widths: IntArray) -> IntArray:
+    if len(widths) <= _FEW_COLUMNS:
+        return np.arange(len(widths))
+    runs = np.arange(len(log)) // 500 % (1 + len(log) // _MOST_SCREENED) == 0
+    kept = screened_coordinates(log[runs]).columns
+    return np.unique(np.repeat(np.arange(len(widths)), widths)[np.array(kept)])
+
+
+def _shows_next(log: Transitions, now: FloatArray, later: FloatArray) -> BoolArray:
+    """Which rows hold a real next observation. After an ending, logs often hold a stand-in."""
+    ends = np.flatnonzero(log.terminated)
+    stand_ins = [now[ends], now[(ends + 1) % len(now)], later[ends[:1]]]
+    faked = len(ends) > 1 and any((later[ends] == each).all(axis=1).mean() > 0.9 for each in stand_ins)
+    return np.asarray(~(log.terminated & faked))

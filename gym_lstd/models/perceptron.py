@@ -1,0 +1,130 @@
+"""A small perceptron in single precision, and its training."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numba import njit
+
+from gym_lstd.checks import BoolArray, IntArray
+from gym_lstd.models.soap import Singles, Soap
+
+Loss = Callable[[Singles, IntArray], tuple[float, Singles]]
+"""From the outputs for some rows, their summed loss and its gradient."""
+
+_BATCH = 256
+_RATE = 0.01
+_WARM_UP = 20
+_COOLING_SHARE = 0.5
+_MOST_CHECKED = 2000
+_ROWS_AT_ONCE = 2048
+
+
+@dataclass(eq=False)
+class Perceptron:
+    """Layers whose last row of weights is the bias. Hidden units give x (1 + x / sqrt(1 + x^2)) / 2."""
+
+    layers: list[Singles]
+
+    @classmethod
+    def random(cls, sizes: list[int], rng: np.random.Generator) -> "Perceptron":
+        """A network that outputs zeros, with this many inputs, units in each hidden layer, and outputs."""
+        layers = [rng.standard_normal((n + 1, m), np.float32) * (2 / (n + 1)) ** 0.5 for n, m in pairwise(sizes)]
+        layers[-1][:] = 0
+        return cls(layers)
+
+    def __call__(self, inputs: Singles) -> Singles:
+        return self.hidden(inputs) @ self.layers[-1]
+
+    def hidden(self, inputs: Singles) -> Singles:
+        """The last hidden layer, and a column of ones."""
+        if len(inputs) > _ROWS_AT_ONCE:  # blocks stay in the processor's cache
+            return np.vstack(list(map(self.hidden, np.array_split(inputs, len(inputs) // _ROWS_AT_ONCE + 1))))
+        signal = _with_ones(inputs)
+        for layer in self.layers[:-1]:
+            signal = _activate(signal @ layer)
+        return signal
+
+    def gradients(self, inputs: Singles, rows: IntArray, loss: Loss) -> list[Singles]:
+        """The gradient of the loss on these rows in each layer."""
+        signals, sums = [_with_ones(inputs[rows])], []
+        for layer in self.layers[:-1]:
+            sums.append(signals[-1] @ layer)
+            signals.append(_activate(sums[-1]))
+        back = loss(signals[-1] @ self.layers[-1], rows)[1]
+        gradients = [signals.pop().T @ back]
+        for layer in self.layers[:0:-1]:
+            back = _times_slope(back @ layer[:-1].T, sums.pop())
+            gradients.append(signals.pop().T @ back)
+        return gradients[::-1]
+
+
+def train(
+    network: Perceptron,
+    inputs: Singles,
+    loss: Loss,
+    held_out: BoolArray,
+    most_steps: int,
+    rng: np.random.Generator,
+) -> int:
+    """Train until the held-out loss stops falling, then cool down on all rows. Returns the steps taken."""
+    optimisers = [Soap(layer.shape) for layer in network.layers]
+
+    def descend(rows: IntArray, rates: np.ndarray) -> None:
+        for rate in rates.tolist():
+            batch = rows if len(rows) <= _BATCH else rows[rng.integers(len(rows), size=_BATCH)]
+            gradients = network.gradients(inputs, batch, loss)
+            for layer, optimiser, gradient in zip(network.layers, optimisers, gradients, strict=True):
+                layer -= optimiser.change(gradient, rate)
+
+    fitted, checked = np.flatnonzero(~held_out), rng.permutation(np.flatnonzero(held_out))[:_MOST_CHECKED]
+    steady = int(most_steps * (1 - _COOLING_SHARE))
+    steps, best_steps = 0, 0
+    best_loss, best_layers = loss(network(inputs[checked]), checked)[0], [w.copy() for w in network.layers]
+    while steps < min(steady, 2 * best_steps + 4 * _WARM_UP):
+        # The mean of recent weights shows what cooling would reach, free of the jitter of single steps.
+        stride, recent = max(steps // 16, 2), []
+        for _ in range(4):
+            descend(fitted, _RATE * np.minimum((steps + 1 + np.arange(stride)) / _WARM_UP, 1))
+            steps += stride
+            recent.append([layer.copy() for layer in network.layers])
+        mean = Perceptron([np.mean(versions, axis=0) for versions in zip(*recent, strict=True)])
+        score = loss(mean(inputs[checked]), checked)[0]
+        if score <= best_loss:
+            best_loss, best_layers, best_steps = score, mean.layers, steps
+    network.layers[:] = best_layers
+    # A network that had begun to fit noise gets only a light pass, to take in the rows held out.
+    stalled = best_steps < 0.7 * steps
+    cooling = best_steps // 2 if stalled else most_steps - steady
+    descend(np.arange(len(inputs)), np.linspace(_RATE / 4 if stalled else _RATE, 0, cooling, endpoint=False))
+    return steps + cooling
+
+
+def _with_ones(inputs: Singles) -> Singles:
+    signal = np.ones((len(inputs), inputs.shape[1] + 1), np.float32)
+    signal[:, :-1] = inputs
+    return signal
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _activate(sums: Singles) -> Singles:
+    one, half = np.float32(1), np.float32(0.5)
+    signal = np.empty((sums.shape[0], sums.shape[1] + 1), np.float32)
+    for i in range(sums.shape[0]):
+        for j in range(sums.shape[1]):
+            x = sums[i, j]
+            signal[i, j] = half * x * (one + x / np.sqrt(one + x * x))
+        signal[i, -1] = one
+    return signal
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _times_slope(back: Singles, sums: Singles) -> Singles:
+    one, half = np.float32(1), np.float32(0.5)
+    for i in range(sums.shape[0]):
+        for j in range(sums.shape[1]):
+            x = sums[i, j]
+            root = one / np.sqrt(one + x * x)
+            back[i, j] *= half * (one + x * root * (one + root * root))
+    return back

@@ -1,0 +1,83 @@
+"""Imagined episodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.models.base import Model
+from gym_lstd.policies import Policy
+from gym_lstd.spaces import Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Rollouts:
+    """Imagined steps, ordered by episode and then by time. The first seven fields are as in `Outcome`.
+
+    Attributes:
+        episodes: the start that each row came from.
+        times: the environment's steps that had passed before each row.
+        members: the model that drew each row.
+    """
+
+    observations: Batch
+    actions: Batch
+    next_observations: Batch
+    rewards: FloatArray
+    mean_rewards: FloatArray
+    terminated: BoolArray
+    durations: FloatArray
+    episodes: IntArray
+    times: FloatArray
+    members: IntArray
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def __getitem__(self, rows: slice | IntArray | BoolArray) -> "Rollouts":
+        return Rollouts(*(spaces.take(getattr(self, name), rows) for name in self.__dataclass_fields__))
+
+    @cached_property
+    def lasts(self) -> BoolArray:
+        """Which rows are the last of their episode."""
+        return np.append(self.episodes[1:] != self.episodes[:-1], True)
+
+    def returns(self, gamma: float = 1.0) -> FloatArray:
+        """The discounted sum of each episode's mean rewards."""
+        return np.bincount(self.episodes, gamma**self.times * self.mean_rewards).astype(np.float64)
+
+
+def roll_out(
+    models: Model | Sequence[Model],
+    policy: Policy,
+    starts: Batch,
+    n_steps: int,
+    rng: np.random.Generator,
+    members: IntArray | None = None,
+) -> Rollouts:
+    """One episode from each start, until it ends or `n_steps` of the environment's steps have passed.
+
+    Args:
+        members: for several models, which one plays each start, in rising order. They share the policy's calls.
+    """
+    models = [models] if isinstance(models, Model) else models
+    running, states = np.arange(spaces.batch_length(starts)), starts
+    members = np.zeros_like(running) if members is None else members
+    times, steps = np.zeros(len(running)), []
+    while len(running):
+        edges = np.searchsorted(members, np.arange(len(models) + 1)).tolist()
+        shares = [(model, slice(a, b)) for model, a, b in zip(models, edges, edges[1:], strict=False) if a < b]
+        masks = [model.masks(spaces.take(states, rows)) for model, rows in shares]
+        allowed = {} if masks[0] is None else {"masks": spaces.concatenate(masks)}
+        actions = policy.act(states, rng, **allowed)
+        outcomes = [model(spaces.take(states, rows), spaces.take(actions, rows), rng) for model, rows in shares]
+        later, *drawn, ended, durations = spaces.concatenate([tuple(vars(one).values()) for one in outcomes])
+        steps.append((states, actions, later, *drawn, ended, durations, running, times, members))
+        states, times = later, times + durations
+        if not (going := ~ended & (times < n_steps)).all():
+            states, running, times, members = spaces.take((states, running, times, members), going)
+    rollouts = Rollouts(*spaces.concatenate(steps))
+    return rollouts[np.argsort(rollouts.episodes, kind="stable")]
