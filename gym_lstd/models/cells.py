@@ -35,10 +35,9 @@ class Cells:
         """The cell of each point."""
         return _descend(points, rng.random(len(points)), self._axes, self._cuts)
 
-    def neighbours(self, points: Singles, rng: np.random.Generator) -> IntArray:
-        """For each point, a random member of its cell."""
-        places = (rng.random(len(points)) * self.members.shape[1]).astype(np.int64)
-        return self.members[self.of(points, rng), places]
+    def draw(self, cells: IntArray, rng: np.random.Generator) -> IntArray:
+        """A random member of each of these cells."""
+        return self.members[cells, (rng.random(len(cells)) * self.members.shape[1]).astype(np.int64)]
 
 
 @njit(cache=True)

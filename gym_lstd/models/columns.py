@@ -13,7 +13,6 @@ from gym_lstd.spaces import Batch, Space
 from gym_lstd.storage.schema import stored
 
 _MOST_INDICATORS = 256
-_PILE = 5
 _FARTHEST = 1e4  # in standard deviations; keeps single precision finite
 
 
@@ -84,31 +83,3 @@ class Encoder:
         if len(self.owners):
             inputs[:, count:] = matrix.take(self.owners, axis=1) == self.values
         return inputs
-
-
-class Shape:
-    """What all logged rows have in common: bounds, whole numbers, and pairs that are a cosine and a sine."""
-
-    def __init__(self, now: FloatArray, later: FloatArray, low: FloatArray, high: FloatArray) -> None:
-        matrix = np.vstack([now, later])
-        least, most = matrix.min(axis=0), matrix.max(axis=0)
-        self._whole = np.flatnonzero((matrix == matrix.round()).all(axis=0))
-        # Rows that pile up at an extreme show a wall there. Elsewhere a draw may pass the data, within reason.
-        floor, ceiling = (((later == end) & (now != end)).sum(axis=0) >= _PILE for end in (least, most))
-        self._low = np.where(floor, least, np.maximum(2 * least - most, low))
-        self._high = np.where(ceiling, most, np.minimum(2 * most - least, high))
-        self._low, self._high = np.minimum(self._low, least), np.maximum(self._high, most)
-        small = np.setdiff1d(np.flatnonzero((least > -1.001) & (most < 1.001)), self._whole)
-        squares = matrix[:: 1 + len(matrix) // 50, small] ** 2
-        circles = (np.abs(squares[:, :, np.newaxis] + squares[:, np.newaxis] - 1) < 1e-5).all(axis=0)
-        self._cosines, self._sines = small[np.array(np.nonzero(np.triu(circles, 1)))]
-
-    def impose(self, matrix: FloatArray) -> FloatArray:
-        """The nearest rows that have this shape."""
-        if len(self._cosines):
-            cosines, sines = matrix[:, self._cosines], matrix[:, self._sines]
-            radii = np.sqrt(cosines**2 + sines**2) + 1e-30
-            matrix[:, self._cosines], matrix[:, self._sines] = cosines / radii, sines / radii
-        if len(self._whole):
-            matrix[:, self._whole] = matrix[:, self._whole].round()
-        return np.minimum(np.maximum(matrix, self._low), self._high)

@@ -107,16 +107,27 @@ class Conditional:
 
     def _split(self, outputs: Singles) -> tuple[Singles, Singles, Singles]:
         count = len(self._smooth)
-        scales = np.exp(np.minimum(np.maximum(outputs[:, count : 2 * count], _LEAST_LOG_SCALE), _MOST_LOG_SCALE))
+        scales = np.exp(
+            np.minimum(np.maximum(outputs[:, count : 2 * count], _LEAST_LOG_SCALE), _MOST_LOG_SCALE)
+        )
         return outputs[:, :count], scales, _softmax(outputs[:, 2 * count :].copy(), self._edges)
 
-    def _keep_noise(self, inputs: Singles, numbers: Singles, classes: IntArray, rng: np.random.Generator) -> None:
+    def _keep_noise(
+        self, inputs: Singles, numbers: Singles, classes: IntArray, rng: np.random.Generator
+    ) -> None:
         self._cells = Cells(inputs, _CELL, rng)
         centres, scales, chances = self._split(self.network(inputs))
-        errors = np.nan_to_num(numbers - centres)
-        self._noise, self._largest = errors / scales, np.abs(errors).max(axis=0)
+        self._noise, self._largest = (
+            (numbers - centres) / scales,
+            np.abs(np.nan_to_num(numbers - centres)).max(axis=0),
+        )
+        for noise in self._noise.T:
+            unknown = np.isnan(noise)
+            noise[unknown] = 0 if unknown.all() else rng.choice(noise[~unknown], unknown.sum())
         # A robust centre is not the mean where the noise is skewed.
-        self._skew = errors.sum(axis=0) / (scales * ~np.isnan(numbers)).sum(axis=0).clip(1e-30)
+        self._skew = (self._noise * scales)[self._cells.members].sum(axis=1) / scales[
+            self._cells.members
+        ].sum(axis=1)
         rows = np.arange(len(inputs))[:, np.newaxis]
         upto = chances.cumsum(axis=1, dtype=np.float64)[rows, classes] - np.arange(classes.shape[1])
         self._spans = np.where(classes >= 0, chances[rows, classes], 1)
@@ -133,16 +144,19 @@ class Conditional:
     ) -> tuple[FloatArray, FloatArray]:
         """A draw of every column for each row of inputs, and the mean of such draws."""
         centres, scales, chances = self._split(self.network(inputs))
-        donors = self._cells.neighbours(inputs, rng)
+        cells = self._cells.of(inputs, rng)
+        donors = self._cells.draw(cells, rng)
         draws = origins * self._relative
         means = draws.copy()
         if len(self._smooth):
             line = self._line(inputs)
             noise = np.minimum(np.maximum(scales * self._noise[donors], -self._largest), self._largest)
             draws[:, self._smooth] += line + self._unit * (centres + noise)
-            means[:, self._smooth] += line + self._unit * (centres + scales * self._skew)
+            means[:, self._smooth] += line + self._unit * (centres + scales * self._skew[cells])
         if len(self._classed):
-            quantiles = self._floors[donors] + self._spans[donors] * rng.random((len(donors), len(self._classed)))
+            quantiles = self._floors[donors] + self._spans[donors] * rng.random(
+                (len(donors), len(self._classed))
+            )
             draws[:, self._classed] += self._choices[_at_quantiles(chances, self._edges, quantiles)]
             means[:, self._classed] += chances @ self._worths
         return draws, means
@@ -199,7 +213,9 @@ def _at_quantiles(chances: Singles, edges: IntArray, quantiles: FloatArray) -> I
 
 
 @njit(cache=True, error_model="numpy")
-def _surprise(outputs: Singles, numbers: Singles, classes: IntArray, edges: IntArray) -> tuple[float, Singles]:
+def _surprise(
+    outputs: Singles, numbers: Singles, classes: IntArray, edges: IntArray
+) -> tuple[float, Singles]:
     """The negative log-likelihood, and a gradient in which no row counts for more because it is precise."""
     count, total, gradient = numbers.shape[1], 0.0, np.zeros_like(outputs)
     chances = _softmax(outputs[:, 2 * count :].copy(), edges)

@@ -34,7 +34,12 @@ def fit_endings(
     if min((side & kind).sum() for side in (half, ~half) for kind in (ended, ~ended)) == 0:
         return _tree(n_next, inputs, ended, weights)
     best, least = _constant, np.inf
-    for fit in _constant, partial(_tree, n_next), partial(_quadratic, n_next), partial(_tree, inputs.shape[1]):
+    for fit in (
+        _constant,
+        partial(_tree, n_next),
+        partial(_quadratic, n_next),
+        partial(_tree, inputs.shape[1]),
+    ):
         chances = fit(inputs[half], ended[half], weights[half])(inputs[~half])
         error = weights[~half] @ (chances - ended[~half]) ** 2
         if error < _CLEARLY * least or (best is _constant and error < 0.99 * least):
@@ -76,7 +81,9 @@ def _quadratic(width: int, inputs: Singles, ended: BoolArray, weights: FloatArra
     first, second = np.triu_indices(width) if width <= _MOST_QUADRATIC else np.diag_indices(width)
     terms = np.hstack([inputs[:, :width], inputs[:, first] * inputs[:, second]], dtype=np.float64)
     with warnings.catch_warnings(action="ignore"):  # a fit that has not converged loses on held-out episodes
-        fit = LogisticRegression(C=1e4, solver="newton-cholesky", tol=1e-7, max_iter=25).fit(terms, ended, weights)
+        fit = LogisticRegression(C=1e4, solver="newton-cholesky", tol=1e-7, max_iter=25).fit(
+            terms, ended, weights
+        )
     linear, products = fit.coef_[0, :width], np.zeros((width, width))
     products[first, second] = fit.coef_[0, width:]
 

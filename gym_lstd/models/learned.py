@@ -1,5 +1,6 @@
 """A model that generalises between logged steps."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -8,17 +9,18 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.features.auto import screened_coordinates
 from gym_lstd.models.base import Model, Outcome
-from gym_lstd.models.columns import Encoder, Shape, as_matrix, like, limits
+from gym_lstd.models.columns import Encoder, as_matrix, like, limits
 from gym_lstd.models.conditional import THOROUGH, Conditional, Effort, Targets
 from gym_lstd.models.endings import fit_endings
-from gym_lstd.models.folds import deal
+from gym_lstd.models.folds import deal, units
+from gym_lstd.models.shape import Shape
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
 
 _FEW_COLUMNS = 8  # with no more than these, a distractor costs less than a faint link that the screen misses
 _MOST_SCREENED = 20_000
-_MOST_ENTRIES = 10_000_000
+_MOST_ROWS, _MOST_ENTRIES = 200_000, 10_000_000
 _CHECKED_ONE_IN = 8
 _USUAL = 0.99
 
@@ -55,7 +57,8 @@ class LearnedModel(Model):
         )
         held_out = deal(log, _CHECKED_ONE_IN, rng) == 0
         self._step = Conditional(inputs, targets, held_out, effort, rng)
-        self._shape = Shape(now, np.where(shown[:, np.newaxis], later, now), low, high)
+        arrivals = np.where(shown[:, np.newaxis], later, now)
+        self._shape = Shape(*(each[..., self._moving] for each in (now, arrivals, low, high)))
         self._timed = bool((log.durations != 1).any())
 
         self._idle = np.setdiff1d(np.arange(now.shape[1]), kept)
@@ -66,7 +69,9 @@ class LearnedModel(Model):
         if not shown.all():
             later[~shown] = self._move(now[~shown], inputs[~shown], rng)[0]
         arrived = self.state(later)
-        self._ending = fit_endings(np.hstack([arrived, inputs]), arrived.shape[1], log.terminated, log.episodes, rng)
+        self._ending = fit_endings(
+            np.hstack([arrived, inputs]), arrived.shape[1], log.terminated, units(log), rng
+        )
         self._typical = inputs[rng.permutation(len(inputs))[:_MOST_SCREENED]]
         self._masks = None if log.masks is None else _MaskRule(now, log.masks)
 
@@ -87,12 +92,12 @@ class LearnedModel(Model):
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         draws, means = self._step.draw(inputs, self._origins(now), rng)
         later = now.copy()
-        later[:, self._moving] = draws[:, :-3]
+        later[:, self._moving] = self._shape.impose(draws[:, :-3])
         if len(self._idle):
             fresh = self._background[rng.integers(len(self._background), size=len(now))]
             stays = rng.random((len(now), 1)) < self._persistence
             later[:, self._idle] = np.where(stays, now[:, self._idle], fresh)
-        return self._shape.impose(later), draws, means
+        return later, draws, means
 
     def __call__(self, observations: Batch, actions: Batch, rng: np.random.Generator) -> Outcome:
         now = as_matrix(observations)
@@ -120,7 +125,9 @@ class LearnedModel(Model):
 
     def novelty(self, observations: Batch, actions: Batch) -> FloatArray:
         """The root of each pair's leverage among the log's features, over that of an unusual logged pair."""
-        return np.asarray(np.linalg.norm(self.features(self.inputs(observations, actions)) @ self._whitening, axis=1))
+        return np.asarray(
+            np.linalg.norm(self.features(self.inputs(observations, actions)) @ self._whitening, axis=1)
+        )
 
     def masks(self, observations: Batch) -> BoolArray | None:
         return None if self._masks is None else self._masks(as_matrix(observations))
@@ -147,7 +154,7 @@ def _fit_to_hold_draws(now: np.ndarray, later: np.ndarray) -> np.ndarray:
 def _affordable(log: Transitions, rng: np.random.Generator) -> Transitions:
     """The log, or as many of its episodes as training could get through."""
     entries = sum(array.size for array in spaces.leaves((log.observations, log.actions)))
-    n_parts = -(-max(entries // 25, 2 * len(log)) * 25 // _MOST_ENTRIES)
+    n_parts = math.ceil(max(entries / _MOST_ENTRIES, len(log) / _MOST_ROWS))
     return log if n_parts == 1 else log[deal(log, n_parts, rng) == 0]
 
 
@@ -164,4 +171,4 @@ def _shows_next(log: Transitions, now: FloatArray, later: FloatArray) -> BoolArr
     ends = np.flatnonzero(log.terminated)
     stand_ins = [now[ends], now[(ends + 1) % len(now)], later[ends[:1]]]
     faked = len(ends) > 1 and any((later[ends] == each).all(axis=1).mean() > 0.9 for each in stand_ins)
-    return np.asarray(~(log.terminated & faked))
+    return np.asarray(log.next_known & ~(log.terminated & faked))

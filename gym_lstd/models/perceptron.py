@@ -30,7 +30,9 @@ class Perceptron:
     @classmethod
     def random(cls, sizes: list[int], rng: np.random.Generator) -> "Perceptron":
         """A network that outputs zeros, with this many inputs, units in each hidden layer, and outputs."""
-        layers = [rng.standard_normal((n + 1, m), np.float32) * (2 / (n + 1)) ** 0.5 for n, m in pairwise(sizes)]
+        layers = [
+            rng.standard_normal((n + 1, m), np.float32) * (2 / (n + 1)) ** 0.5 for n, m in pairwise(sizes)
+        ]
         layers[-1][:] = 0
         return cls(layers)
 

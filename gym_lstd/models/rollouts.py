@@ -69,11 +69,15 @@ def roll_out(
     times, steps = np.zeros(len(running)), []
     while len(running):
         edges = np.searchsorted(members, np.arange(len(models) + 1)).tolist()
-        shares = [(model, slice(a, b)) for model, a, b in zip(models, edges, edges[1:], strict=False) if a < b]
+        shares = [
+            (model, slice(a, b)) for model, a, b in zip(models, edges, edges[1:], strict=False) if a < b
+        ]
         masks = [model.masks(spaces.take(states, rows)) for model, rows in shares]
         allowed = {} if masks[0] is None else {"masks": spaces.concatenate(masks)}
         actions = policy.act(states, rng, **allowed)
-        outcomes = [model(spaces.take(states, rows), spaces.take(actions, rows), rng) for model, rows in shares]
+        outcomes = [
+            model(spaces.take(states, rows), spaces.take(actions, rows), rng) for model, rows in shares
+        ]
         later, *drawn, ended, durations = spaces.concatenate([tuple(vars(one).values()) for one in outcomes])
         steps.append((states, actions, later, *drawn, ended, durations, running, times, members))
         states, times = later, times + durations

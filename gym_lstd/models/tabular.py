@@ -14,8 +14,13 @@ class _Groups:
     """The logged rows that equal a given row."""
 
     def __init__(self, matrix: FloatArray) -> None:
-        self._keys, self.labels, self._counts = np.unique(_keys(matrix), return_inverse=True, return_counts=True)
-        self._rows, self._firsts = np.argsort(self.labels, kind="stable"), self._counts.cumsum() - self._counts
+        self._keys, self.labels, self._counts = np.unique(
+            _keys(matrix), return_inverse=True, return_counts=True
+        )
+        self._rows, self._firsts = (
+            np.argsort(self.labels, kind="stable"),
+            self._counts.cumsum() - self._counts,
+        )
 
     def draw(self, matrix: FloatArray, quantiles: FloatArray | float) -> IntArray:
         """One equal row for each, or -1 if there is none."""
@@ -34,7 +39,7 @@ class TabularModel(Model):
     """Each step is a logged one with the same state and action; failing that the same state, or else any."""
 
     def __init__(self, log: Transitions) -> None:
-        self._log = log
+        self._log = log = log if log.has_target.all() else log[log.has_target]
         self._states = _Groups(as_matrix(log.observations))
         self._pairs = _Groups(as_matrix((log.observations, log.actions)))
         alike = 2 * self._pairs.labels + log.terminated

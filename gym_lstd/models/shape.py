@@ -1,0 +1,70 @@
+"""What all logged observations have in common. Imagined ones are held to it, or their errors would add up."""
+
+import numpy as np
+
+from gym_lstd.checks import FloatArray, IntArray
+
+_PILE = 5  # arrivals at one extreme value that show a wall there
+_ROWS_FOR_FORMULAS = 3000
+_MOST_FOR_FORMULAS = 24
+_CLOSE_TO_LEVEL, _CLOSE_TO_STEP = 0.01, 0.1
+
+
+class Shape:
+    """Bounds, whole numbers, pairs that are a cosine and a sine, and columns that others determine."""
+
+    def __init__(self, now: FloatArray, later: FloatArray, low: FloatArray, high: FloatArray) -> None:
+        matrix = np.vstack([now, later])
+        least, most = matrix.min(axis=0), matrix.max(axis=0)
+        self._whole = np.flatnonzero((matrix == matrix.round()).all(axis=0))
+        # Where there is no wall, a draw may pass the data by as much again.
+        floor, ceiling = (((later == end) & (now != end)).sum(axis=0) >= _PILE for end in (least, most))
+        self._low = np.where(floor, least, np.maximum(2 * least - most, np.minimum(low, least)))
+        self._high = np.where(ceiling, most, np.minimum(2 * most - least, np.maximum(high, most)))
+
+        small = np.setdiff1d(np.flatnonzero((least > -1.001) & (most < 1.001)), self._whole)
+        squares = matrix[:: 1 + len(matrix) // 50, small] ** 2
+        circles = (np.abs(squares[:, :, np.newaxis] + squares[:, np.newaxis] - 1) < 1e-5).all(axis=0)
+        self._cosines, self._sines = small[np.array(np.nonzero(np.triu(circles, 1)))]
+
+        self._formulas: list[tuple[int, FloatArray]] = []
+        self._centre, self._scale = matrix.mean(axis=0), np.where(most > least, matrix.std(axis=0), 1)
+        if 1 < matrix.shape[1] <= _MOST_FOR_FORMULAS:
+            steps = (later - now).std(axis=0) / self._scale
+            free = np.setdiff1d(np.flatnonzero(steps > 1e-6), [*self._whole, *self._cosines, *self._sines])
+            self._find_formulas(matrix[:: 1 + len(matrix) // _ROWS_FOR_FORMULAS], free, steps)
+
+    def _standard(self, matrix: FloatArray) -> FloatArray:
+        return np.column_stack([(matrix - self._centre) / self._scale, np.ones(len(matrix))])
+
+    def _find_formulas(self, matrix: FloatArray, candidates: IntArray, steps: FloatArray) -> None:
+        """Columns that are a quadratic of the others, as a fingertip's place is of its joints' sines."""
+        points = self._standard(matrix)
+        first, second = np.triu_indices(points.shape[1])
+        terms, half = points[:, first] * points[:, second], len(points) // 2
+        gram = terms[:half].T @ terms[:half] + 1e-7 * half * np.eye(len(first))
+        usable = np.ones(len(first), np.bool_)
+        for column in candidates[::-1].tolist():
+            others = usable & (first != column) & (second != column)
+            coef = np.zeros(len(first))
+            coef[others] = np.linalg.solve(
+                gram[np.ix_(others, others)], (points[:half, column] @ terms[:half])[others]
+            )
+            error = np.sqrt(np.mean((terms[half:] @ coef - points[half:, column]) ** 2))
+            if error < min(_CLOSE_TO_LEVEL, _CLOSE_TO_STEP * steps[column]):
+                form = np.zeros((points.shape[1], points.shape[1]))
+                form[first, second], usable = coef, others
+                self._formulas.insert(0, (column, form))  # one found earlier may read this column
+
+    def impose(self, matrix: FloatArray) -> FloatArray:
+        """Rows near these that have this shape."""
+        if len(self._cosines):
+            cosines, sines = matrix[:, self._cosines], matrix[:, self._sines]
+            radii = np.sqrt(cosines**2 + sines**2) + 1e-30
+            matrix[:, self._cosines], matrix[:, self._sines] = cosines / radii, sines / radii
+        if len(self._whole):
+            matrix[:, self._whole] = matrix[:, self._whole].round()
+        for column, form in self._formulas:
+            points = self._standard(matrix)
+            matrix[:, column] = self._centre[column] + self._scale[column] * np.vecdot(points @ form, points)
+        return np.minimum(np.maximum(matrix, self._low), self._high)
