@@ -1,0 +1,154 @@
+"""Where a policy fails: rules that are found on some episodes and measured on the others."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, IntArray
+from gym_lstd.data.episodes import Episode
+from gym_lstd.display import Card, Displayed
+from gym_lstd.errors import InvalidInputError
+from gym_lstd.evaluation.explanations.candidates import Candidate, candidates
+from gym_lstd.evaluation.explanations.coordinates import Layout
+from gym_lstd.evaluation.explanations.events import Event, failures
+from gym_lstd.evaluation.explanations.evidence import p_value
+from gym_lstd.evaluation.explanations.rules import Rate, Rule
+from gym_lstd.spaces import Space
+
+_SEARCHED_SHARE = 0.65
+_MAX_SEARCHED = 1000  # of each outcome; more episodes do more good in measuring
+_FEWEST = 5  # of each outcome; with fewer, no rule could pass the test
+_FALSE_ALARM = 0.05
+_ENOUGH = 30
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Displayed):
+    """What predicts an event.
+
+    Attributes:
+        event: the event in words.
+        failed: whether it happened in each episode.
+        rules: the rules that held-out episodes bore out, the most telling first. There may be none.
+        n_measured: how many episodes were held out.
+        summary: what was found, or why nothing was.
+        notes: the parts of the observation that were left out.
+    """
+
+    event: str
+    failed: BoolArray
+    rules: tuple[Rule, ...]
+    n_measured: int
+    summary: str
+    notes: tuple[str, ...]
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.failed)
+
+    @property
+    def n_failed(self) -> int:
+        return int(self.failed.sum())
+
+    def matches(self, episodes: Sequence[Episode]) -> BoolArray:
+        """Whether any rule speaks of each episode."""
+        matched = np.zeros(len(episodes), dtype=np.bool_)
+        for rule in self.rules:
+            matched |= rule.matches(episodes)
+        return matched
+
+    def card(self) -> Card:
+        return Card(
+            f"What predicts {self.event}, seen in {self.n_failed:,} of {self.n_episodes:,} episodes",
+            rows=[(f"{place}.", str(rule)) for place, rule in enumerate(self.rules, start=1)],
+            notes=[self.summary, *self.notes],
+        )
+
+
+def explain(
+    episodes: Sequence[Episode],
+    event: Event = None,
+    *,
+    outcomes: Mapping[str, BoolArray] | None = None,
+    names: Sequence[str] | None = None,
+    space: Space | None = None,
+) -> Explanation:
+    """Rules for where an event happens. The same episodes give the same rules.
+
+    Args:
+        event: a key of `outcomes`, "not " and such a key, a function of an episode, or None for a low return.
+        outcomes: for each named event, whether it happened in each episode.
+        names: one for each coordinate of the flattened observation.
+        space: the observation space, which is inferred from the first episode if it is not given.
+    """
+    if not len(episodes):
+        raise InvalidInputError("There is no whole episode to explain. Evaluate the policy for more steps.")
+    label, failed = failures(episodes, event, outcomes or {})
+    layout = Layout.of(spaces.infer_space(episodes[0].observations) if space is None else space, names)
+    if obstacle := _obstacle(failed, layout):
+        return Explanation(label, failed, (), 0, obstacle, layout.notes)
+    searched, held_out = _split(failed)
+    found = candidates([episodes[i] for i in searched], failed[searched], layout)
+    confirmed = _confirmed(found, [episodes[i] for i in held_out], failed[held_out], label)
+    rules = tuple(rule for _, rule in sorted(confirmed, key=lambda pair: -pair[0].score))
+    return Explanation(
+        label, failed, rules, len(held_out), _summary(rules, failed, len(held_out)), layout.notes
+    )
+
+
+def _obstacle(failed: BoolArray, layout: Layout) -> str | None:
+    if not failed.any() or failed.all():
+        return f"It happened in {'every' if failed.any() else 'no'} episode, so there is nothing to compare."
+    if not layout.coordinates:
+        return "Rules need coordinates that a person can read. Replay the worst episodes instead."
+    if min(failed.sum(), (~failed).sum()) < _FEWEST:
+        return (
+            f"Too few episodes to find and test a rule: that takes at least {_FEWEST} with the event and "
+            f"{_FEWEST} without, and {_ENOUGH} of each is better. Run more episodes."
+        )
+    return None
+
+
+def _split(failed: BoolArray) -> tuple[IntArray, IntArray]:
+    """The episodes to search and those to hold out. Both keep the share of failures of the whole."""
+    rng = np.random.default_rng(0)
+    groups = [rng.permutation(np.flatnonzero(flags)) for flags in (failed, ~failed)]
+    share = min(_SEARCHED_SHARE, _MAX_SEARCHED / min(map(len, groups)))
+    searched, held_out = zip(*(np.split(group, [round(share * len(group))]) for group in groups), strict=True)
+    return np.concatenate(searched), np.concatenate(held_out)
+
+
+def _confirmed(
+    found: Sequence[Candidate], episodes: Sequence[Episode], failed: BoolArray, event: str
+) -> Iterator[tuple[Candidate, Rule]]:
+    """The candidates that tell something which those before them did not, with their rates."""
+    lengths = np.array([len(episode) for episode in episodes])
+    groups = np.zeros(len(episodes), dtype=np.int64)
+    # The candidates share the chance of a false alarm by how well each did in the search.
+    weights = np.exp(np.minimum([candidate.score for candidate in found], 0))
+    for candidate, weight in zip(found, weights, strict=True):
+        first = candidate.region.first_steps(episodes, candidate.where)
+        matched = first >= 0
+        if p_value(first, lengths, failed, groups) < _FALSE_ALARM * weight / max(weights.sum(), 1):
+            groups = 2 * groups + matched
+            warning = int(np.median((lengths - first)[matched & failed]))
+            rate, otherwise = Rate.of(failed[matched]), Rate.of(failed[~matched])
+            yield candidate, Rule(event, candidate.where, rate, otherwise, warning, candidate.region)
+
+
+def _summary(rules: Sequence[Rule], failed: BoolArray, n_measured: int) -> str:
+    n_searched = len(failed) - n_measured
+    if rules:
+        return (
+            f"Found on {n_searched:,} episodes and measured on the other {n_measured:,}, with 95% intervals."
+        )
+    few = min(failed.sum(), (~failed).sum()) < _ENOUGH
+    return (
+        f"Nothing that was tried predicts it: no rule from {n_searched:,} episodes held on the other {n_measured:,}. "
+    ) + (
+        "So few episodes can show only a very strong rule; run more."
+        if few
+        else "It may come by chance, or from something that the observation hides."
+    )
