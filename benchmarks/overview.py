@@ -13,8 +13,8 @@ import warnings
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
-from harness import print_table
-from overview_cases import CASES
+from benchmarks.harness import print_table
+from benchmarks.overview_cases import CASES
 
 ENOUGH_SECONDS = 0.15
 

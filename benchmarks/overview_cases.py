@@ -7,7 +7,6 @@ from functools import cache
 
 import gymnasium as gym
 import numpy as np
-from collection import balance, bare_loop
 from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import ExtraTreesClassifier
@@ -18,6 +17,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import ReplayBuffer
 
 import gym_lstd
+from benchmarks.sb3.bare_loop import balance, bare_loop
 from gym_lstd import features, report, solvers
 from gym_lstd.control import growing_lspi
 from gym_lstd.go import Game, GoPlayer

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.harness import print_table
-from benchmarks.solver_reference import dense_system, textbook
+from benchmarks.solver.reference import dense_system, textbook
 from gym_lstd.errors import InfeasibleError, SolverError
 from gym_lstd.solvers import DantzigLSTD, Problem
 

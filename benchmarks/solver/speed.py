@@ -15,7 +15,7 @@ from scipy import sparse
 
 from benchmarks.harness import cpu_seconds, print_table
 from benchmarks.solver.problems import chain, rbfs, tiles
-from benchmarks.solver_reference import dense_system, textbook
+from benchmarks.solver.reference import dense_system, textbook
 from gym_lstd.solvers import DantzigLSTD, Problem
 
 FIRST_CALL = """

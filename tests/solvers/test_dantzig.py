@@ -4,14 +4,14 @@ import sys
 
 import numpy as np
 import pytest
-import solver_fuzz
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from solver_problems import chain, rbfs, taxi
-from solver_reference import dense_system, textbook
 
+from benchmarks.solver import fuzz
+from benchmarks.solver.problems import chain, rbfs, taxi
+from benchmarks.solver.reference import dense_system, textbook
 from gym_lstd.errors import InfeasibleError, InvalidInputError, SolverError, UnsupportedError
 from gym_lstd.solvers import DantzigLSTD, Problem, solve_dantzig
 from gym_lstd.solvers.dantzig import highs, tableau, working_set
@@ -99,7 +99,7 @@ def test_large_one_hot_problems(kind):
 
 
 def test_a_slice_of_the_generated_problems():
-    outcomes = {seed: solver_fuzz.check(seed)[1] for seed in range(5000, 5210)}
+    outcomes = {seed: fuzz.check(seed)[1] for seed in range(5000, 5210)}
     assert not [seed for seed, outcome in outcomes.items() if outcome == "wrong"]
     assert list(outcomes.values()).count("agrees") > 190
 

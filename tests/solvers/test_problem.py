@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from solver_reference import dense_system
 
+from benchmarks.solver.reference import dense_system
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.solvers import DantzigLSTD, Problem, moments
 from gym_lstd.solvers.sample import SINGLE_PRECISION_ROWS

@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from solver_reference import dense_system, textbook
 
+from benchmarks.solver.reference import dense_system, textbook
 from gym_lstd.errors import InfeasibleError, UnsupportedError
 from gym_lstd.solvers import J1, J2, CrossValidation, DantzigLSTD, Estimator, Problem, Solution
 from gym_lstd.solvers.estimator import GRID

@@ -3,10 +3,10 @@
 import time
 
 import gymnasium as gym
-from harness import cpu_seconds, print_table
 from stable_baselines3 import PPO
 
 import gym_lstd
+from benchmarks.harness import cpu_seconds, print_table
 
 
 def bare_loop(env, act, n_steps):
