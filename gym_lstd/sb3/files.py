@@ -1,22 +1,27 @@
 """SB3's files: models, pickled statistics and buffers. Loading any of them runs the code in it."""
 
+import base64
 import inspect
+import io
 import json
-import pickle
 import re
 import zipfile
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.buffers import BaseBuffer
 
 from gym_lstd.errors import FileFormatError, InvalidInputError, MissingExtraError
 from gym_lstd.policies import seeded_global_random
 from gym_lstd.sb3.networks import is_stock
+from gym_lstd.sb3.old_gym import Unpickler
 from gym_lstd.sb3.zoo import ZooRun
+
+_Kind = TypeVar("_Kind")
 
 _CORE = ("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3")
 _CONTRIB = ("ARS", "CrossQ", "MaskablePPO", "QRDQN", "RecurrentPPO", "TQC", "TRPO")
@@ -37,7 +42,7 @@ _TELLING_FIELDS = {
 }
 
 # Only training needs these. As saved they would reseed the process, allocate a whole buffer, ask for an
-# environment (HER) or unpickle schedules, which often fails under another version of Python.
+# environment (HER) or a GPU, or unpickle schedules, which often fails under another version of Python.
 _NOT_FOR_EVALUATION: dict[str, Any] = {
     "seed": None,
     "verbose": 0,
@@ -48,6 +53,12 @@ _NOT_FOR_EVALUATION: dict[str, Any] = {
     "lr_schedule": None,
     "clip_range": 0.2,
     "clip_range_vf": None,
+    "optimize_memory_usage": False,
+    "action_noise": None,
+    "exploration_schedule": None,
+    "delta_std": 0.0,
+    "delta_std_schedule": None,
+    "weights": None,
 }
 
 
@@ -57,11 +68,15 @@ class SavedModel:
     Args:
         path: a .zip from `model.save`, with or without its suffix, or an rl-zoo3 run folder.
         algorithm: a name such as "PPO", or a class. By default it is read from the file.
+
+    Attributes:
+        from_old_gym: whether `load` found the spaces of the `gym` package that came before Gymnasium.
     """
 
     def __init__(self, path: str | PathLike[str], algorithm: str | type | None = None) -> None:
         self.path = Path(path).expanduser()
         self.algorithm = algorithm
+        self.from_old_gym = False
         self.zoo = ZooRun.find(self.path) if self.path.is_dir() else None
         if self.zoo:
             self.path = self.zoo.final_model
@@ -76,7 +91,7 @@ class SavedModel:
             )
         self.zoo = self.zoo or ZooRun.find(self.path.resolve().parent)
 
-    def load(self) -> Any:
+    def load(self) -> BaseAlgorithm:
         """The SB3 model, on the CPU and fit for evaluation only."""
         try:
             with zipfile.ZipFile(self.path) as archive:
@@ -88,15 +103,26 @@ class SavedModel:
         algorithm = _algorithm_class(self.algorithm or _detect_algorithm(fields, self.path))
         try:
             with seeded_global_random(np.random.default_rng(0)):
-                loader = _without_optimizers(algorithm)
-                model = loader.load(self.path, device="cpu", custom_objects=_NOT_FOR_EVALUATION)
+                model = _without_optimizers(algorithm).load(
+                    self.path, device="cpu", custom_objects=_NOT_FOR_EVALUATION | self._spaces(fields)
+                )
                 model.__class__ = algorithm
                 return model
+        except ModuleNotFoundError as error:
+            raise _missing_module(self.path, error) from error
         except Exception as error:  # unpickling can raise anything
             raise FileFormatError(
                 f"{self.path} does not load as {algorithm.__name__} ({type(error).__name__}: {error}). Check "
                 "that the file is whole and its custom classes can be imported, or name its algorithm."
             ) from error
+
+    def _spaces(self, fields: dict[str, Any]) -> dict[str, object]:
+        found = {}
+        for name in ("observation_space", "action_space"):
+            unpickler = Unpickler(io.BytesIO(base64.b64decode(fields[name][":serialized:"])))
+            found[name] = unpickler.load()
+            self.from_old_gym |= unpickler.met_gym
+        return found
 
     def own_statistics(self) -> Path | None:
         """The VecNormalize file that is known to have been saved with this very model."""
@@ -118,12 +144,12 @@ class SavedModel:
 
 
 class _NoOptimizer:
-    def __init__(self, *_: Any, **__: Any) -> None: ...
+    def __init__(self, *_: object, **__: object) -> None: ...
 
-    def load_state_dict(self, *_: Any, **__: Any) -> None: ...
+    def load_state_dict(self, *_: object, **__: object) -> None: ...
 
 
-def _without_optimizers(algorithm: Any) -> Any:
+def _without_optimizers(algorithm: type[BaseAlgorithm]) -> type[BaseAlgorithm]:
     """A subclass whose stock policies build no optimizer, as torch's first takes a second to import."""
 
     def setup_model(model: Any) -> None:
@@ -149,7 +175,7 @@ def _detect_algorithm(fields: dict[str, Any], path: Path) -> str:
     )
 
 
-def _algorithm_class(algorithm: str | type) -> Any:
+def _algorithm_class(algorithm: str | type) -> type[BaseAlgorithm]:
     if isinstance(algorithm, type):
         return algorithm
     name = {name.lower(): name for name in _CORE + _CONTRIB}.get(str(algorithm).lower())
@@ -158,19 +184,30 @@ def _algorithm_class(algorithm: str | type) -> Any:
             f"{algorithm!r} is not an algorithm. Use one of {', '.join(_CORE + _CONTRIB)}."
         )
     try:
-        return getattr(import_module("stable_baselines3" if name in _CORE else "sb3_contrib"), name)
+        package = import_module("stable_baselines3" if name in _CORE else "sb3_contrib")
     except ModuleNotFoundError as error:
         raise MissingExtraError("sb3", f"Loading a {name} model") from error
+    found: type[BaseAlgorithm] = getattr(package, name)
+    return found
 
 
-def load_pickle(path: str | PathLike[str], kind: type, saved_by: str) -> Any:
+def _missing_module(path: Path, error: ModuleNotFoundError) -> FileFormatError:
+    return FileFormatError(
+        f"{path} holds a class from the module {error.name!r}, which cannot be imported. Install the package "
+        "that has it, or put the folder of your own module on the Python path."
+    )
+
+
+def load_pickle(path: str | PathLike[str], kind: type[_Kind], saved_by: str) -> _Kind:
     """The object of class `kind` in a file that the method `saved_by` wrote."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise InvalidInputError(f"There is no file {file}. Pass one from {saved_by}.")
     try:
         with file.open("rb") as stream:
-            loaded = pickle.load(stream)
+            loaded: _Kind = Unpickler(stream).load()
+    except ModuleNotFoundError as error:
+        raise _missing_module(file, error) from error
     except Exception as error:  # unpickling can raise anything
         raise FileFormatError(
             f"{file} does not load ({type(error).__name__}: {error}). Pass a whole file from {saved_by}."
@@ -180,5 +217,5 @@ def load_pickle(path: str | PathLike[str], kind: type, saved_by: str) -> Any:
     return loaded
 
 
-def load_replay_buffer(path: Path) -> Any:
-    return load_pickle(path, BaseBuffer, "model.save_replay_buffer")
+def load_replay_buffer(path: Path) -> BaseBuffer:
+    return load_pickle(path, BaseBuffer, "model.save_replay_buffer")  # type: ignore[type-abstract]

@@ -1,12 +1,24 @@
 """The settings in an rl-zoo3 run folder, read without running anything in them."""
 
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-from gymnasium.envs.registration import WrapperSpec
+import gymnasium as gym
 
-from gym_lstd.errors import FileFormatError, MissingExtraError, UnsupportedError
+from gym_lstd.errors import FileFormatError, InvalidInputError, MissingExtraError, UnsupportedError
+
+# Where the wrappers that older runs name are found today, in the order to try.
+_MOVED = {
+    r"(utils|rl_zoo3?)\.wrappers\.(?=TimeFeatureWrapper$)": "sb3_contrib.common.wrappers.",
+    r"(utils|rl_zoo)\.wrappers\.": "rl_zoo3.wrappers.",
+    r"gym\.wrappers\.(\w+\.)?": "gymnasium.wrappers.",
+}
 
 
 @dataclass(frozen=True)
@@ -41,16 +53,13 @@ class ZooRun:
         ]
         return cls(found[0]) if len(found) == 1 else None
 
-    def env_kwargs(self) -> dict[str, Any]:
+    def env_kwargs(self) -> dict[str, object]:
         kwargs = {**(self._config.get("env_kwargs") or {}), **(self._args.get("env_kwargs") or {})}
         _require_plain(kwargs, "env_kwargs")
         return kwargs
 
-    def env_wrappers(self) -> tuple[WrapperSpec, ...]:
-        return tuple(
-            WrapperSpec(name.rpartition(".")[2], ":".join(name.rsplit(".", 1)), kwargs)
-            for name, kwargs in self._wrappers("env_wrapper")
-        )
+    def env_wrappers(self) -> tuple[Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]], ...]:
+        return tuple(partial(_wrapper_class(name), **kwargs) for name, kwargs in self._wrappers("env_wrapper"))
 
     def require_no_vec_wrappers(self) -> None:
         names = [name for name, _ in self._wrappers("vec_env_wrapper") if not name.endswith(".VecMonitor")]
@@ -69,7 +78,20 @@ class ZooRun:
         ]
 
 
-def _require_plain(value: Any, key: str) -> None:
+def _wrapper_class(name: str) -> Callable[..., gym.Env[Any, Any]]:
+    moved = [re.sub(old, new, name) for old, new in _MOVED.items() if re.match(old, name)]
+    # A user's own `utils.wrappers` comes before the zoo's old module of that name.
+    for place in moved if name.startswith("gym.") else [name, *moved]:
+        with suppress(ImportError, AttributeError, ValueError):
+            wrapper: Callable[..., gym.Env[Any, Any]] = resolve_name(place)
+            return wrapper
+    raise InvalidInputError(
+        f"The run was trained with the wrapper {name}, which cannot be imported. Install the package "
+        f"{place.partition('.')[0]}, or make the wrapped environment yourself and pass it as the source."
+    )
+
+
+def _require_plain(value: object, key: str) -> None:
     if isinstance(value, _PythonObject):
         raise UnsupportedError(
             f"The run's {key} holds the Python object {value.tag}, which is not rebuilt from YAML. "
