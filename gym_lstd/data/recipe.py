@@ -87,7 +87,9 @@ def _spec_that_remakes(env: gym.Env[Any, Any]) -> EnvSpec:
     bare = env.unwrapped.spec
     assert bare is not None
     registered = gym.registry[bare.id]
-    return replace(registered, kwargs=bare.kwargs, max_episode_steps=(env.spec or registered).max_episode_steps)
+    return replace(
+        registered, kwargs=bare.kwargs, max_episode_steps=(env.spec or registered).max_episode_steps
+    )
 
 
 def _unversioned(env_id: str) -> str:

@@ -59,7 +59,9 @@ class ZooRun:
         return kwargs
 
     def env_wrappers(self) -> tuple[Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]], ...]:
-        return tuple(partial(_wrapper_class(name), **kwargs) for name, kwargs in self._wrappers("env_wrapper"))
+        return tuple(
+            partial(_wrapper_class(name), **kwargs) for name, kwargs in self._wrappers("env_wrapper")
+        )
 
     def require_no_vec_wrappers(self) -> None:
         names = [name for name, _ in self._wrappers("vec_env_wrapper") if not name.endswith(".VecMonitor")]

@@ -1,9 +1,9 @@
 """Linear value functions from feature matrices: the problem, the estimators and the choice of lambda."""
 
 from gym_lstd.solvers.bound import ResidualBound
-from gym_lstd.solvers.complementarity import PMatrixError
 from gym_lstd.solvers.dantzig import DantzigLSTD, solve_dantzig
 from gym_lstd.solvers.estimator import Estimator
+from gym_lstd.solvers.homotopy import PMatrixError
 from gym_lstd.solvers.lasso import L1LSTD
 from gym_lstd.solvers.lasso_td import LassoTD
 from gym_lstd.solvers.lstd import LSTD

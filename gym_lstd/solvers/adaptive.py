@@ -13,22 +13,22 @@ Bellman errors set the blend.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from joblib import Parallel, delayed
 
-from gym_lstd.checks import FloatArray, IntArray, Matrix
+from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.errors import InfeasibleError, SolverError
-from gym_lstd.solvers.dantzig.programme import as_weights
-from gym_lstd.solvers.estimator import make_fit
+from gym_lstd.solvers.estimator import Estimator, make_fit
+from gym_lstd.solvers.noise import RowNoise
 from gym_lstd.solvers.problem import Problem
 from gym_lstd.solvers.pruning import prune
 from gym_lstd.solvers.results import Fit, Solution
 
-if TYPE_CHECKING:
-    from gym_lstd.solvers.dantzig import DantzigLSTD
+PlainEstimator: TypeAlias = Callable[[FloatArray, IntArray], Estimator]
+"""Gives D-LSTD with these weights and these unpenalised features."""
 
 _SLOWEST_SPEED = 1e-4  # a feature that never changes must still cost something
 _PROPOSALS = 32  # per round from the Dantzig path, beside as many of the slowest features
@@ -39,97 +39,88 @@ _MAX_KEPT = 64  # past this the value is not sparse, and the weighted fit takes 
 _OUTLIER_DISTANCE = 3
 
 
-def fit_adaptive(plain: "DantzigLSTD", problem: Problem, warm_start: Fit | None = None) -> Fit:
-    """The blend at `plain.lam`, or at the lambda that `plain.criterion` chooses for the weighted fit."""
-    blend = _Blend.of(plain, problem)
-    weighted = blend.weighted.fit(problem, warm_start)
-    solution = next(blend.along(np.array([weighted.lam]), iter([weighted])))
-    return replace(make_fit(problem, weighted.lam, solution), curve=weighted.curve)
-
-
-def solve_adaptive_path(
-    plain: "DantzigLSTD", problem: Problem, lams: FloatArray, start: Fit | None = None
-) -> Iterator[Solution]:
-    """Yield the blend at each of the decreasing `lams`."""
-    blend = _Blend.of(plain, problem)
-    return blend.along(lams, blend.weighted.iter_path(problem, lams, start))
-
-
-@dataclass(frozen=True, eq=False)
-class _Blend:
+class Blend:
     """What does not depend on lambda: the weighted estimator, and the sparse fits."""
 
-    problem: Problem
-    weighted: "DantzigLSTD"
-    sparse: FloatArray
-    sparse_by_fold: list[FloatArray]
-
-    @classmethod
-    def of(cls, plain: "DantzigLSTD", problem: Problem) -> "_Blend":
+    def __init__(self, problem: Problem, plain: PlainEstimator, weights: FloatArray, free: IntArray) -> None:
         usable = problem.variance > 0
-        speeds = np.maximum(
-            problem.difference_variance / np.where(usable, problem.variance, 1), _SLOWEST_SPEED
-        )
-        weights = np.where(usable, speeds * as_weights(plain.weights, problem.n_features), np.inf)
-        weighted = replace(plain, weights=weights)
+        speeds = problem.difference_variance / np.where(usable, problem.variance, 1)
+        self._problem, self._plain = problem, plain
+        self._weights = np.where(usable, np.maximum(speeds, _SLOWEST_SPEED) * weights, np.inf)
+        self._weighted = plain(self._weights, free)
         # The k-th slowest feature is tested as if it were the best of k. Where slowness means nothing,
         # that costs little more than testing each as the best of p.
-        ranks = np.searchsorted(np.sort(weights), weights * (1 + 1e-9), side="right")
-        thresholds = np.where(np.isfinite(weights), 2 + 2 * np.log(ranks), np.inf)
-        thresholds[plain.unpenalized_features(problem)] = 0
-        sides = [problem, *(fold.train for fold in problem.folds)]
-        jobs = (delayed(_sparse_fit)(weighted, side, thresholds) for side in sides)
-        thetas = list(Parallel(plain.n_jobs, require="sharedmem")(jobs))
-        return cls(problem, weighted, _trimmed_mean(problem, np.array(thetas)), thetas[1:])
+        ranks = np.searchsorted(np.sort(self._weights), self._weights * (1 + 1e-9), side="right")
+        self._thresholds = np.where(np.isfinite(self._weights), 2 + 2 * np.log(ranks), np.inf)
+        self._thresholds[free] = 0
 
-    def along(self, lams: FloatArray, weighted_fits: Iterator[Fit]) -> Iterator[Solution]:
-        folds, share = self.weighted.iter_folds(self.problem, lams[lams > 0]), 1.0
+        self._sparse = self._sparse_fit(problem)
+        self._sparse_by_fold: list[FloatArray] = []
+        if np.count_nonzero(self._sparse) <= _MAX_KEPT:
+            jobs = (delayed(self._sparse_fit)(fold.train) for fold in problem.folds)
+            self._sparse_by_fold = list(Parallel(self._weighted.n_jobs, require="sharedmem")(jobs))
+            self._sparse = _trimmed_mean(problem, np.array([self._sparse, *self._sparse_by_fold]))
+
+    def fit(self, warm_start: Fit | None) -> Fit:
+        """The blend at the weighted estimator's lambda, or at the one that its criterion chooses."""
+        weighted = self._weighted.fit(self._problem, warm_start)
+        solution = next(self._along(np.array([weighted.lam]), iter([weighted])))
+        return replace(make_fit(self._problem, weighted.lam, solution), curve=weighted.curve)
+
+    def solve_path(self, lams: FloatArray, start: Fit | None) -> Iterator[Solution]:
+        """Yield the blend at each of the decreasing `lams`."""
+        return self._along(lams, self._weighted.iter_path(self._problem, lams, start))
+
+    def _along(self, lams: FloatArray, weighted_fits: Iterator[Fit]) -> Iterator[Solution]:
+        folds, share = self._weighted.iter_folds(self._problem, lams[lams > 0]), 1.0
         for fit in weighted_fits:
             if fit.lam == 0:
                 share = 1.0
-            else:
+            elif self._sparse_by_fold:
                 # A fold can run out of solutions before the whole data does; the last share then stands.
                 with suppress(InfeasibleError, SolverError, StopIteration):
                     share = self._share(next(folds))
-            yield Solution(self.sparse + share * (fit.theta - self.sparse), state=fit.state)
+            yield Solution((1 - share) * self._sparse + share * fit.theta, state=fit.state)
 
     def _share(self, weighted_fits: list[Fit]) -> float:
         """How far to go from the sparse fit to the weighted one: held-out LSTD on that one direction."""
-        pull = noise = stiffness = 0.0
-        for fold, sparse, fit in zip(self.problem.folds, self.sparse_by_fold, weighted_fits, strict=True):
-            z, d, r = _factors_along(fold.test, np.array([sparse, fit.theta - sparse]))
-            terms = z[:, 1] * (r - d[:, 0])
-            pull += float(terms.sum())
-            noise += float(terms @ terms)
-            stiffness += float(z[:, 1] @ d[:, 1])
+        pulls, noise, stiffness = [], 0.0, 0.0
+        for fold, sparse, fit in zip(self._problem.folds, self._sparse_by_fold, weighted_fits, strict=True):
+            step = fit.theta - sparse
+            pulls.append(step @ fold.test.residual(sparse))
+            stiffness += step @ (fold.test.A @ step)
+            if fold.test.has_rows:
+                both = RowNoise.along(fold.test, np.array([sparse, step]))
+                noise += both.covariance(np.arange(2), np.array([1.0, 0.0]))[1, 1]
+        if not self._problem.has_rows and len(pulls) > 1:
+            noise = len(pulls) * float(np.var(pulls, ddof=1))
+        pull = sum(pulls)
         if pull <= 0 or stiffness <= 0:
             return 0.0
         # James-Stein shrinkage: a pull within one standard error of zero moves nothing.
         return float(np.clip((pull - noise / pull) / stiffness, 0, 1))
 
-
-def _sparse_fit(weighted: "DantzigLSTD", problem: Problem, thresholds: FloatArray) -> FloatArray:
-    """Let D-LSTD propose features for what those kept leave unexplained, prune, and repeat until settled."""
-    slowest = np.argsort(thresholds, kind="stable")[: _PROPOSALS + np.count_nonzero(thresholds == 0)]
-    standing = slowest[np.isfinite(thresholds[slowest])]
-    theta, seen = np.zeros(problem.n_features), set()
-    for _ in range(_MAX_ROUNDS):
-        kept = np.flatnonzero(theta)
-        if tuple(kept) in seen or len(kept) > _MAX_KEPT:
-            break
-        seen.add(tuple(kept))
-        proposed = _propose(replace(weighted, unpenalized=kept), problem, theta)
-        candidates = np.union1d(proposed, standing)
-        if not len(candidates):
-            break
-        z, d, r = _factors_of(problem, candidates)
-        survivors, values = prune(z, d, r, thresholds[candidates])
-        theta = np.zeros(problem.n_features)
-        theta[candidates[survivors]] = values
-    return theta
+    def _sparse_fit(self, problem: Problem) -> FloatArray:
+        """Let D-LSTD propose features for what those kept leave unexplained, prune, and repeat."""
+        thresholds = self._thresholds
+        slowest = np.argsort(thresholds, kind="stable")[: _PROPOSALS + np.count_nonzero(thresholds == 0)]
+        standing = slowest[np.isfinite(thresholds[slowest])]
+        theta, seen = np.zeros(problem.n_features), set()
+        for _ in range(_MAX_ROUNDS):
+            kept = np.flatnonzero(theta)
+            if tuple(kept) in seen or len(kept) > _MAX_KEPT:
+                break
+            seen.add(tuple(kept))
+            candidates = np.union1d(_propose(self._plain(self._weights, kept), problem, theta), standing)
+            if not len(candidates):
+                break
+            survivors, values = prune(problem, candidates, thresholds[candidates])
+            theta = np.zeros(problem.n_features)
+            theta[survivors] = values
+        return theta
 
 
-def _propose(estimator: "DantzigLSTD", problem: Problem, theta: FloatArray) -> IntArray:
+def _propose(estimator: Estimator, problem: Problem, theta: FloatArray) -> IntArray:
     """The support a little way down the path that starts at theta."""
     enough = np.count_nonzero(theta) + _PROPOSALS
     with suppress(InfeasibleError, SolverError):
@@ -143,37 +134,11 @@ def _propose(estimator: "DantzigLSTD", problem: Problem, theta: FloatArray) -> I
 
 def _trimmed_mean(problem: Problem, thetas: FloatArray) -> FloatArray:
     """The mean of those fits whose values lie near the most central one's; a fold's LSTD can be wild."""
-    values = _factors_along(problem, thetas)[0].T
+    if problem.has_rows:
+        values = (problem.rows.phi @ (problem.scale * thetas).T)[problem.row_numbers].T
+        values = values - problem.intercept * values.mean(axis=1, keepdims=True)
+    else:
+        values = thetas * np.sqrt(problem.variance)
     distances = np.array([np.linalg.norm(values - row, axis=1) for row in values])
     from_centre = distances[distances.sum(axis=1).argmin()]
     return np.asarray(thetas[from_centre <= _OUTLIER_DISTANCE * np.median(from_centre)].mean(axis=0))
-
-
-def _factors_along(problem: Problem, thetas: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The factors with one column for each row of `thetas`."""
-    return _factors(problem, lambda phi: phi @ (problem.scale * thetas).T)
-
-
-def _factors_of(problem: Problem, features: IntArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The factors' columns for these features."""
-    z, d, r = _factors(problem, lambda phi: phi[:, features])
-    return z * problem.scale[features], d * problem.scale[features], r
-
-
-def _factors(
-    problem: Problem, narrow: Callable[[Matrix], Matrix]
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """`problem.factors()` for a few columns made from the features, so that memory does not grow with p."""
-    rows, index = problem.rows, problem.row_numbers
-    return Problem(
-        narrow(rows.phi)[index],
-        rows.rewards[index],
-        narrow(rows.next_phi)[index],
-        standardize=False,
-        intercept=problem.intercept,
-        discounts=rows.discounts[index],
-        episodes=None if rows.episodes is None else rows.episodes[index],
-        trace=rows.trace,
-        sample_weight=rows.weights[index],
-        n_folds=2,
-    ).factors()

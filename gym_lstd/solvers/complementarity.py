@@ -8,22 +8,8 @@ import numpy as np
 
 from gym_lstd.checks import FloatArray
 from gym_lstd.errors import SolverError
+from gym_lstd.solvers.homotopy import Homotopy, PMatrixError
 from gym_lstd.solvers.operators import Operator
-
-
-class PMatrixError(SolverError):
-    """LASSO-TD's path ends at `lam`, because A is not a P-matrix."""
-
-    def __init__(self, lam: float) -> None:
-        super().__init__(lam)
-        self.lam = lam
-
-    def __str__(self) -> str:
-        return (
-            f"LASSO-TD's path breaks at lam={self.lam:.6g}: A has a principal minor that is not positive, so "
-            "it is not a P-matrix, and the fixed point may be missing or not unique. This is common "
-            "off-policy. Pass a larger lam, or use DantzigLSTD, which needs no such condition."
-        )
 
 
 def is_stationary(theta: FloatArray, pull: FloatArray, lam: float, lam_max: float) -> bool:
@@ -36,8 +22,6 @@ def fixed_points(
     A: Operator, b: FloatArray, lams: FloatArray, guess: FloatArray | None = None
 ) -> Iterator[FloatArray]:
     """Yield the solution at each decreasing positive lambda, starting from `guess` if that leads to one."""
-    from gym_lstd.solvers.homotopy import Homotopy
-
     if not len(lams):
         return
     lam_max = float(np.abs(b).max())

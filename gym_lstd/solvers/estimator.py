@@ -1,9 +1,9 @@
 """What every estimator shares: fitting, paths, folds and the choice of lambda."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -14,7 +14,10 @@ from gym_lstd.progress import progress_bar
 from gym_lstd.solvers.problem import Problem
 from gym_lstd.solvers.results import Fit, Path, Solution
 from gym_lstd.solvers.rows import as_lam
-from gym_lstd.solvers.selection import J2, Criterion, search
+from gym_lstd.solvers.selection import J2, search
+
+Criterion: TypeAlias = Callable[["Estimator", Problem, FloatArray], Iterable[float]]
+"""Yields a score for each of some decreasing lambdas, lazily. The lowest score wins."""
 
 # Shares of lam_max. A sparse truth gives a sharp optimum near the top; lower down the criterion is flat and
 # each point is dear, so the steps widen from an eighth of a decade to a half.

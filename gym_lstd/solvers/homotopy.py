@@ -13,12 +13,27 @@ import numpy as np
 from numba import njit
 
 from gym_lstd.checks import FloatArray, IntArray
-from gym_lstd.solvers.complementarity import PMatrixError
+from gym_lstd.errors import SolverError
 from gym_lstd.solvers.operators import Operator
 
 _ARRIVED, _PAUSED, _NEEDS_COLUMN, _BROKEN = range(4)
 _PIVOTS_PER_SLICE = 64
 _COLUMNS_PER_FETCH = 96
+
+
+class PMatrixError(SolverError):
+    """LASSO-TD's path ends at `lam`, because A is not a P-matrix."""
+
+    def __init__(self, lam: float) -> None:
+        super().__init__(lam)
+        self.lam = lam
+
+    def __str__(self) -> str:
+        return (
+            f"LASSO-TD's path breaks at lam={self.lam:.6g}: A has a principal minor that is not positive, so "
+            "it is not a P-matrix, and the fixed point may be missing or not unique. This is common "
+            "off-policy. Pass a larger lam, or use DantzigLSTD, which needs no such condition."
+        )
 
 
 class Homotopy:

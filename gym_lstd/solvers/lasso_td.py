@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gym_lstd.checks import FloatArray
-from gym_lstd.solvers.complementarity import PMatrixError, fixed_points
+from gym_lstd.solvers.complementarity import fixed_points
 from gym_lstd.solvers.estimator import Estimator
+from gym_lstd.solvers.homotopy import Homotopy, PMatrixError
 from gym_lstd.solvers.lstd import LSTD
 from gym_lstd.solvers.problem import Problem
 from gym_lstd.solvers.results import Fit, Solution
@@ -69,8 +70,6 @@ class LassoTD(Estimator):
 
     def knots(self, problem: Problem) -> Knots:
         """The whole LARS-TD path, from zero down to `lam` if that is set, or else as far as it goes."""
-        from gym_lstd.solvers.homotopy import Homotopy
-
         top, broken = self.lam_max(problem), False
         homotopy = Homotopy(problem.A, problem.b, top, 0 * problem.b)
         pieces = []

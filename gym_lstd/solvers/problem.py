@@ -96,6 +96,11 @@ class Problem:
         return len(self.b)
 
     @property
+    def has_rows(self) -> bool:
+        """False for a merged problem, which holds only sums."""
+        return self._sample.rows is not None
+
+    @property
     def rows(self) -> Rows:
         """The checked input, all of it even in a fold: see `row_numbers`."""
         if self._sample.rows is None:

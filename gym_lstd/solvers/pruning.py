@@ -3,28 +3,29 @@
 import numpy as np
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.solvers.noise import FoldNoise, RowNoise
+from gym_lstd.solvers.problem import Problem
 
 _SMALLEST_PIVOT = 1e-8
 
 
-def prune(z: FloatArray, d: FloatArray, r: FloatArray, thresholds: FloatArray) -> tuple[IntArray, FloatArray]:
-    """The columns whose squared t-statistics reach their thresholds, and LSTD's solution on them.
+def prune(problem: Problem, features: IntArray, thresholds: FloatArray) -> tuple[IntArray, FloatArray]:
+    """Those of `features` whose squared t-statistics reach their thresholds, and LSTD's solution on them.
 
-    `z`, `d` and `r` are a problem's factors. LSTD is the regression of r on d with instruments z, so its
-    covariance is that regression's sandwich, which lets the noise differ from state to state.
+    LSTD is a regression with the features as instruments, so its covariance is that regression's sandwich,
+    which lets the noise differ from state to state.
     """
-    n, A = len(r), z.T @ d
-    kept = _independent(A, np.linalg.norm(z, axis=0))[: n // 2]
+    n, A, b = problem.n_samples, problem.A.block(features, features), problem.b[features]
+    noise = RowNoise.of_features(problem, features) if problem.has_rows else FoldNoise(problem, features)
+    kept = _independent(A, np.sqrt(problem.variance[features]))[: n // 2]
     while len(kept):
         inverse = np.asarray(np.linalg.inv(A[np.ix_(kept, kept)]), dtype=np.float64)
-        influence = z[:, kept] @ inverse.T
-        theta = r @ influence
-        influence *= (r - d[:, kept] @ theta)[:, None]
-        covariance = influence.T @ influence * (n / (n - len(kept)))
+        theta = inverse @ b[kept]
+        covariance = inverse @ noise.covariance(kept, theta) @ inverse.T * (n / (n - len(kept)))
         # Dropping many columns changes the residuals, which must then be measured again.
         survivors = _eliminate(inverse, theta, covariance, thresholds[kept], max(n // 40, 1))
         if survivors.all():
-            return kept, theta
+            return features[kept], theta
         kept = kept[survivors]
     return kept, np.zeros(0)
 

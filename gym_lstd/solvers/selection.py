@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from gym_lstd.progress import progress_bar
 from gym_lstd.solvers.problem import Fold, Problem
 from gym_lstd.solvers.results import Curve, Fit
 
-if TYPE_CHECKING:
-    from gym_lstd.solvers.estimator import Estimator
 
-Criterion: TypeAlias = Callable[["Estimator", Problem, FloatArray], Iterable[float]]
-"""Yields a score for each of some decreasing lambdas, lazily. The lowest score wins."""
+class FitsFolds(Protocol):
+    """What cross-validation needs of an `Estimator`."""
+
+    def iter_folds(self, problem: Problem, lams: FloatArray) -> Iterator[list[Fit]]: ...
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class CrossValidation:
 
     score: Callable[[Fold, Fit], float]
 
-    def __call__(self, estimator: "Estimator", problem: Problem, lams: FloatArray) -> Iterator[float]:
+    def __call__(self, estimator: FitsFolds, problem: Problem, lams: FloatArray) -> Iterator[float]:
         for fits in estimator.iter_folds(problem, lams):
             yield float(np.mean([self.score(*pair) for pair in zip(problem.folds, fits, strict=True)]))
 

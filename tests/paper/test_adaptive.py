@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from gym_lstd.errors import InvalidInputError, UnsupportedError
+from gym_lstd.errors import InvalidInputError
 from gym_lstd.paper import chain_task
 from gym_lstd.solvers import L1LSTD, LSTD, DantzigLSTD, Problem, ResidualBound
+from gym_lstd.solvers.noise import RowNoise
 from gym_lstd.solvers.pruning import prune
 
 ADAPTIVE = DantzigLSTD(adaptive=True)
@@ -67,14 +68,38 @@ def test_adaptive_on_degenerate_data(make_rows):
     assert ADAPTIVE.fit(Problem(phi, np.ones(40), next_phi, 0.9)).predict(phi) == pytest.approx(10)
     assert ADAPTIVE.fit(Problem(0 * phi, np.ones(40), 0 * phi, 0.9)).intercept == pytest.approx(10)
     assert np.isfinite(ADAPTIVE.fit(Problem(phi[:3], rewards[:3], next_phi[:3], 0.9)).coef).all()
-    with pytest.raises(UnsupportedError, match="rows"):
-        ADAPTIVE.fit(Problem(phi, rewards, next_phi, 0.9).summary())
+    for n in (3, 40):
+        merged = Problem(0 * phi[:n], np.ones(n), 0 * phi[:n], 0.9).summary()
+        assert ADAPTIVE.fit(merged).intercept == pytest.approx(10)
+
+
+def test_adaptive_beats_plain_on_a_merged_problem():
+    tasks = [chain_task(seed, n_noise=60, n_samples=200) for seed in range(3)]
+    adaptive, plain = (
+        sum(t.error(e.fit(t.problem.summary())) for t in tasks) for e in (ADAPTIVE, DantzigLSTD())
+    )
+    assert adaptive < plain
+
+
+@pytest.mark.parametrize("to_matrix", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("settings", [{}, {"intercept": False}, {"trace": 0.5}])
+def test_the_noise_of_the_residual_is_that_of_the_dense_factors(make_rows, to_matrix, settings):
+    phi, rewards, next_phi = make_rows(90, 6)
+    rows = to_matrix(phi + 2), rewards, to_matrix(next_phi + 2)
+    ends, weights = np.arange(90) % 9 == 8, np.linspace(0.5, 2, 90)
+    whole = Problem(*rows, 0.8, ends, episodes=np.arange(90) // 9, sample_weight=weights, **settings)
+    problem, features, theta = whole.folds[1].train, np.array([4, 0, 3]), np.array([0.5, -1.0])
+    z, d, r = problem.factors()
+    terms = z[:, [0, 3]] * (r - d[:, [0, 3]] @ theta)[:, None]
+    covariance = RowNoise.of_features(problem, features).covariance(np.array([1, 2]), theta)
+    np.testing.assert_allclose(covariance, terms.T @ terms)
 
 
 @given(st.integers(0, 10_000))
 def test_pruning_leaves_lstd_with_significant_coefficients(make_rows, seed):
-    z, d, r = Problem(*make_rows(200, 15, seed), 0.5).factors()
-    kept, theta = prune(z, d, r, np.full(15, 9.0))
+    problem = Problem(*make_rows(200, 15, seed), 0.5)
+    kept, theta = prune(problem, np.arange(15), np.full(15, 9.0))
+    z, d, r = problem.factors()
     assert {0, 1} <= set(kept)
     z, d = z[:, kept], d[:, kept]
     np.testing.assert_allclose(z.T @ d @ theta, z.T @ r, atol=1e-10)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.errors import InvalidInputError
+from gym_lstd.solvers.adaptive import Blend
 from gym_lstd.solvers.dantzig.programme import Basis, Programme, as_weights
 from gym_lstd.solvers.dantzig.solver import Solver
 from gym_lstd.solvers.estimator import Estimator, check_arguments
@@ -40,10 +41,8 @@ class DantzigLSTD(Estimator):
 
     def fit(self, problem: Problem, warm_start: Fit | None = None) -> Fit:
         if self.adaptive:
-            from gym_lstd.solvers.adaptive import fit_adaptive
-
             check_arguments(problem, warm_start)
-            return fit_adaptive(replace(self, adaptive=False), problem, warm_start)
+            return self._blend(problem).fit(warm_start)
         return super().fit(problem, warm_start)
 
     def lam_max(self, problem: Problem) -> float:
@@ -54,13 +53,18 @@ class DantzigLSTD(Estimator):
 
     def solve_path(self, problem: Problem, lams: FloatArray, start: Fit | None = None) -> Iterator[Solution]:
         if self.adaptive:
-            from gym_lstd.solvers.adaptive import solve_adaptive_path
-
-            return solve_adaptive_path(replace(self, adaptive=False), problem, lams, start)
+            return self._blend(problem).solve_path(lams, start)
         return map(self._solver(problem, start).propose, lams)
 
     def solve(self, problem: Problem, lam: float, start: Fit | None = None) -> Solution:
         return self._solver(problem, start).solve(lam)
+
+    def _blend(self, problem: Problem) -> Blend:
+        def plain(weights: FloatArray, unpenalized: IntArray) -> DantzigLSTD:
+            return replace(self, adaptive=False, weights=weights, unpenalized=unpenalized)
+
+        weights = as_weights(self.weights, problem.n_features)
+        return Blend(problem, plain, weights, self.unpenalized_features(problem))
 
     def _solver(self, problem: Problem, start: Fit | None) -> Solver:
         weights, widths = as_weights(self.weights, problem.n_features), np.ones(problem.n_features)
