@@ -28,9 +28,9 @@ for rows in np.split(np.arange(len(data["rewards"])), np.flatnonzero(np.diff(dat
     episodes.append(d3rlpy.dataset.Episode(observations.astype(np.float32), actions, rewards, terminated))
 dataset = d3rlpy.dataset.create_infinite_replay_buffer(episodes)
 
-scaler = d3rlpy.preprocessing.StandardObservationScaler(
-    data["observations"].mean(axis=0), data["observations"].std(axis=0)
-)
+is_one_hot = np.isin(data["observations"], [0, 1]).all()  # standardised, a rare state's input would be huge
+spread = np.ones(data["observations"].shape[1]) if is_one_hot else data["observations"].std(axis=0)
+scaler = d3rlpy.preprocessing.StandardObservationScaler(data["observations"].mean(axis=0), spread)
 scaled = scaler.transform(torch.tensor(data["next_observations"], dtype=torch.float32)).numpy()
 row_of = {observation.tobytes(): row for row, observation in enumerate(scaled)}
 rng = np.random.default_rng(0)
@@ -53,7 +53,7 @@ fqe = (d3rlpy.ope.DiscreteFQE if discrete else d3rlpy.ope.FQE)(algo=target, conf
 held_out = data["held_out"].astype(np.float32)
 values, start = [], time.process_time()
 quiet = {"logger_adapter": d3rlpy.logging.NoopAdapterFactory(), "show_progress": False}
-for _ in fqe.fitter(dataset, n_steps=15_000, n_steps_per_epoch=5_000, **quiet):
+for _ in fqe.fitter(dataset, n_steps=15_000, n_steps_per_epoch=2_500, **quiet):
     values.append(
         np.mean([fqe.predict_value(held_out, actions) for actions in data["held_out_actions"]], axis=0)
     )
