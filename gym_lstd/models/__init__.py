@@ -27,7 +27,7 @@ _RARELY_NEW = 0.02
 
 
 def fit_model(log: Transitions, rng: np.random.Generator, effort: Effort = THOROUGH) -> Model:
-    """A table where a further step would nearly always repeat a logged pair, and otherwise a learned model."""
+    """A table where a further step would nearly always repeat a logged pair, else a learned model."""
     counts = np.bincount(spaces.label_rows((log.observations, log.actions)))
     # By Good and Turing, the share of pairs seen once is the chance that the next is new.
     if (counts == 1).sum() <= _RARELY_NEW * len(log):

@@ -37,5 +37,9 @@ class Model(ABC):
         """How unlike the log each pair is: at most 1 for nearly all logged pairs, and more beyond them."""
 
     @abstractmethod
+    def imitate(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        """Draw actions like those that the log takes in these states."""
+
+    @abstractmethod
     def masks(self, observations: Batch) -> BoolArray | None:
         """The actions allowed in each state, or None if the log has no masks."""

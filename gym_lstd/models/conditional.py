@@ -32,6 +32,7 @@ class Effort:
 
 
 QUICK = Effort(hidden=(48, 48), most_steps=300, most_passes=16)
+MODERATE = Effort(hidden=(64, 64), most_steps=800, most_passes=30)
 THOROUGH = Effort(hidden=(64, 64, 64), most_steps=3000, most_passes=80)
 
 
@@ -163,7 +164,7 @@ class Conditional:
 
 
 def _ridge(inputs: Singles, targets: FloatArray, known: BoolArray) -> FloatArray:
-    """Slopes, then an intercept, for each column, at the penalty that generalised cross-validation prefers."""
+    """Slopes, then an intercept, for each column, with a penalty by generalised cross-validation."""
     slopes = np.zeros((inputs.shape[1] + 1, targets.shape[1]))
     alike: dict[bytes, list[int]] = {}
     for column in np.flatnonzero(known.any(axis=0)):

@@ -17,7 +17,7 @@ def units(log: Transitions) -> IntArray:
 
 
 def deal(log: Transitions, n_parts: int, rng: np.random.Generator) -> IntArray:
-    """A part for each row. Every run of `n_parts` units gives one to each, so a drifting log is in them all."""
+    """A part for each row. Units are dealt round like cards, so every part sees all of a drifting log."""
     labels = units(log)
     rounds = np.tile(np.arange(n_parts), (labels[-1] // n_parts + 1, 1))
     return np.asarray(rng.permuted(rounds, axis=1).ravel()[labels])

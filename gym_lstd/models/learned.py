@@ -10,7 +10,7 @@ from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.features.auto import screened_coordinates
 from gym_lstd.models.base import Model, Outcome
 from gym_lstd.models.columns import Encoder, as_matrix, like, limits
-from gym_lstd.models.conditional import THOROUGH, Conditional, Effort, Targets
+from gym_lstd.models.conditional import MODERATE, THOROUGH, Conditional, Effort, Targets
 from gym_lstd.models.endings import fit_endings
 from gym_lstd.models.folds import deal, units
 from gym_lstd.models.shape import Shape
@@ -72,7 +72,10 @@ class LearnedModel(Model):
         self._ending = fit_endings(
             np.hstack([arrived, inputs]), arrived.shape[1], log.terminated, units(log), rng
         )
-        self._typical = inputs[rng.permutation(len(inputs))[:_MOST_SCREENED]]
+        typical = rng.permutation(len(inputs))[:_MOST_SCREENED]
+        self._typical = inputs[typical]
+        self._choices = self.state(now[typical]), taken[typical], held_out[typical], rng.spawn(1)[0]
+        self._action_space, self._example_action = log.action_space, spaces.take(log.actions, slice(0))
         self._masks = None if log.masks is None else _MaskRule(now, log.masks)
 
     def _inputs(self, now: FloatArray, taken: FloatArray) -> Singles:
@@ -128,6 +131,21 @@ class LearnedModel(Model):
         return np.asarray(
             np.linalg.norm(self.features(self.inputs(observations, actions)) @ self._whitening, axis=1)
         )
+
+    @cached_property
+    def _logger(self) -> tuple[Conditional, Shape]:
+        inputs, taken, held_out, rng = self._choices
+        low, high, discrete = limits(self._action_space)
+        targets = Targets(taken, np.ones(taken.shape, np.bool_), np.zeros(taken.shape), discrete)
+        # Rolled, each action stands beside another, so that those at a limit count as arrivals there.
+        shape = Shape(np.roll(taken, 1, axis=0), taken, low, high)
+        return Conditional(inputs, targets, held_out, MODERATE, rng), shape
+
+    def imitate(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        conditional, shape = self._logger
+        inputs = self.state(as_matrix(observations))
+        draws = conditional.draw(inputs, np.zeros((len(inputs), len(self._action.columns))), rng)[0]
+        return like(shape.impose(draws), self._example_action)
 
     def masks(self, observations: Batch) -> BoolArray | None:
         return None if self._masks is None else self._masks(as_matrix(observations))

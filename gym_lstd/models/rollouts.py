@@ -1,7 +1,7 @@
 """Imagined episodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +38,15 @@ class Rollouts:
         return len(self.rewards)
 
     def __getitem__(self, rows: slice | IntArray | BoolArray) -> "Rollouts":
-        return Rollouts(*(spaces.take(getattr(self, name), rows) for name in self.__dataclass_fields__))
+        return Rollouts(*spaces.take(self._columns(), rows))
+
+    def _columns(self) -> tuple[Batch, ...]:
+        return tuple(getattr(self, field.name) for field in fields(self))
+
+    def followed_by(self, other: "Rollouts") -> "Rollouts":
+        """These episodes and then the other's."""
+        other = replace(other, episodes=other.episodes + self.episodes[-1] + 1)
+        return Rollouts(*spaces.concatenate([self._columns(), other._columns()]))
 
     @cached_property
     def lasts(self) -> BoolArray:
@@ -61,7 +69,7 @@ def roll_out(
     """One episode from each start, until it ends or `n_steps` of the environment's steps have passed.
 
     Args:
-        members: for several models, which one plays each start, in rising order. They share the policy's calls.
+        members: for several models, which one plays each start, in rising order.
     """
     models = [models] if isinstance(models, Model) else models
     running, states = np.arange(spaces.batch_length(starts)), starts

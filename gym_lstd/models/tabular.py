@@ -49,8 +49,7 @@ class TabularModel(Model):
         log, quantiles = self._log, rng.random(spaces.batch_length(observations))
         rows = self._pairs.draw(as_matrix((observations, actions)), quantiles)
         if rows.min() < 0:
-            rows = np.where(rows < 0, self._states.draw(as_matrix(observations), quantiles), rows)
-            rows = np.where(rows < 0, (quantiles * len(log)).astype(np.int64), rows)
+            rows = np.where(rows < 0, self._in_state(observations, quantiles), rows)
         return Outcome(
             next_observations=spaces.take(log.next_observations, rows),
             rewards=log.rewards[rows],
@@ -62,6 +61,14 @@ class TabularModel(Model):
     def novelty(self, observations: Batch, actions: Batch) -> FloatArray:
         """0 for a logged pair, and infinite for any other."""
         return np.where(self._pairs.draw(as_matrix((observations, actions)), 0.0) < 0, np.inf, 0)
+
+    def imitate(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        quantiles = rng.random(spaces.batch_length(observations))
+        return spaces.take(self._log.actions, self._in_state(observations, quantiles))
+
+    def _in_state(self, observations: Batch, quantiles: FloatArray) -> IntArray:
+        rows = self._states.draw(as_matrix(observations), quantiles)
+        return np.where(rows < 0, (quantiles * len(self._log)).astype(np.int64), rows)
 
     def masks(self, observations: Batch) -> BoolArray | None:
         if self._log.masks is None:
