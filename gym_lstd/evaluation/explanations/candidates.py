@@ -39,7 +39,7 @@ def candidates(episodes: Sequence[Episode], failed: BoolArray, layout: Layout) -
 
 
 def _states(episodes: Sequence[Episode], lengths: IntArray, layout: Layout) -> States:
-    """The first `lengths` states of the episodes. If they are many, evenly spaced ones and each one's last."""
+    """The first `lengths` states of each episode, or evenly spaced ones and the last if they are many."""
     stride = int(np.ceil(lengths.sum() / min(_MAX_ROWS, _MAX_CELLS / len(layout.coordinates))))
     steps = [np.append(np.arange(0, n - 1, stride), n - 1) for n in lengths]
     batches = [spaces.take(episode.observations, own) for episode, own in zip(episodes, steps, strict=True)]

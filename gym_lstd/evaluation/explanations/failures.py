@@ -19,8 +19,8 @@ from gym_lstd.spaces import Space
 
 _SEARCHED_SHARE = 0.65
 _MAX_SEARCHED = 1000  # of each outcome; more episodes do more good in measuring
-_FEWEST = 5  # of each outcome; with fewer, no rule could pass the test
-_FALSE_ALARM = 0.05
+_FEWEST = 5  # of each outcome; fewer leave only one to measure on
+_STRICTEST_P, _USUAL_P, _LOOSEST_P = 0.005, 0.015, 0.15
 _ENOUGH = 30
 
 
@@ -91,8 +91,7 @@ def explain(
         return Explanation(label, failed, (), 0, obstacle, layout.notes)
     searched, held_out = _split(failed)
     found = candidates([episodes[i] for i in searched], failed[searched], layout)
-    confirmed = _confirmed(found, [episodes[i] for i in held_out], failed[held_out], label)
-    rules = tuple(rule for _, rule in sorted(confirmed, key=lambda pair: -pair[0].score))
+    rules = tuple(_confirmed(found, [episodes[i] for i in held_out], failed[held_out], label))
     return Explanation(
         label, failed, rules, len(held_out), _summary(rules, failed, len(held_out)), layout.notes
     )
@@ -122,33 +121,34 @@ def _split(failed: BoolArray) -> tuple[IntArray, IntArray]:
 
 def _confirmed(
     found: Sequence[Candidate], episodes: Sequence[Episode], failed: BoolArray, event: str
-) -> Iterator[tuple[Candidate, Rule]]:
-    """The candidates that tell something which those before them did not, with their rates."""
+) -> Iterator[Rule]:
+    """The candidates that tell something which better ones did not, with their rates."""
     lengths = np.array([len(episode) for episode in episodes])
-    groups = np.zeros(len(episodes), dtype=np.int64)
-    # The candidates share the chance of a false alarm by how well each did in the search.
-    weights = np.exp(np.minimum([candidate.score for candidate in found], 0))
-    for candidate, weight in zip(found, weights, strict=True):
+    # A start rule gives the earliest warning, so it is worth having even where a path rule says more.
+    groups = {where: np.zeros(len(episodes), dtype=np.int64) for where in ("start", "path")}
+    for candidate in sorted(found, key=lambda candidate: -candidate.score):
         first = candidate.region.first_steps(episodes, candidate.where)
         matched = first >= 0
-        if p_value(first, lengths, failed, groups) < _FALSE_ALARM * weight / max(weights.sum(), 1):
-            groups = 2 * groups + matched
-            warning = int(np.median((lengths - first)[matched & failed]))
-            rate, otherwise = Rate.of(failed[matched]), Rate.of(failed[~matched])
-            yield candidate, Rule(event, candidate.where, rate, otherwise, warning, candidate.region)
+        if p_value(first, lengths, failed, groups[candidate.where]) >= _significance(candidate.score):
+            continue
+        for where in {candidate.where, "path"}:
+            groups[where] = 2 * groups[where] + matched
+        warning = int(np.median((lengths - first)[matched & failed]))
+        rate, otherwise = Rate.of(failed[matched]), Rate.of(failed[~matched])
+        yield Rule(event, candidate.where, rate, otherwise, warning, candidate.region)
+
+
+def _significance(score: float) -> float:
+    """The p-value that a candidate must beat. Chance seldom gives a high score, so one is evidence too."""
+    return float(np.clip(_USUAL_P * np.exp(min(score, 20) / 2), _STRICTEST_P, _LOOSEST_P))
 
 
 def _summary(rules: Sequence[Rule], failed: BoolArray, n_measured: int) -> str:
-    n_searched = len(failed) - n_measured
+    searched, measured = f"{len(failed) - n_measured:,} episodes", f"the other {n_measured:,}"
     if rules:
-        return (
-            f"Found on {n_searched:,} episodes and measured on the other {n_measured:,}, with 95% intervals."
-        )
-    few = min(failed.sum(), (~failed).sum()) < _ENOUGH
-    return (
-        f"Nothing that was tried predicts it: no rule from {n_searched:,} episodes held on the other {n_measured:,}. "
-    ) + (
-        "So few episodes can show only a very strong rule; run more."
-        if few
-        else "It may come by chance, or from something that the observation hides."
-    )
+        return f"Found on {searched} and measured on {measured}, with 95% intervals."
+    if min(failed.sum(), (~failed).sum()) < _ENOUGH:
+        reason = "So few episodes can show only a very strong rule; run more."
+    else:
+        reason = "It may come by chance, or from something that the observation hides."
+    return f"Nothing was found to predict it: no rule from {searched} held on {measured}. {reason}"

@@ -42,12 +42,12 @@ def replay(
             env = source
         else:
             raise InvalidInputError(
-                "A replay needs one environment. Pass its id, with any env_kwargs, or a gymnasium.Env without."
+                "A replay needs one environment. Pass an id, with any env_kwargs, or a gymnasium.Env alone."
             )
         if path is not None and env.render_mode != "rgb_array":
             raise UnsupportedError(
-                "The environment gives no pictures. Make it with render_mode='rgb_array' if it has that mode, "
-                "or replay without a path."
+                "The environment gives no pictures. Make it with render_mode='rgb_array' if it has that "
+                "mode, or replay without a path."
             )
         stride = -(-len(episode) // _MAX_FRAMES)
         # Counting back from the end keeps the last frame, which shows the failure.

@@ -17,6 +17,11 @@ from gym_lstd.spaces import Batch
 
 Where: TypeAlias = Literal["start", "path"]
 
+_BANDS: dict[tuple[str, ...], str] = {
+    ("above", "below"): "{name} is between {low} and {high}",
+    ("beyond", "within"): "{name} is between {low} and {high} in size",
+}
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -80,10 +85,9 @@ class Region:
         phrases = []
         for index in dict.fromkeys(condition.index for condition in self.conditions):
             own = [condition for condition in self.conditions if condition.index == index]
-            if [condition.relation for condition in own] == ["above", "below"]:
-                phrases.append(
-                    f"{own[0].coordinate} is between {own[0].threshold:.12g} and {own[1].threshold:.12g}"
-                )
+            if band := _BANDS.get(tuple(condition.relation for condition in own)):
+                low, high = (f"{condition.threshold:.12g}" for condition in own)
+                phrases.append(band.format(name=own[0].coordinate, low=low, high=high))
             else:
                 phrases += map(str, own)
         first, *others = phrases
