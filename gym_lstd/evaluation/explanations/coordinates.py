@@ -82,8 +82,8 @@ def _entry_names(label: str, shape: tuple[int, ...]) -> list[str]:
 def _arrays(batch: Batch, space: Space) -> Iterator[NDArray[np.generic]]:
     """The arrays of a batch in the order of the space, whatever the order of its own keys."""
     if isinstance(space, gym_spaces.Dict | gym_spaces.Tuple):
-        for key in space.spaces if isinstance(space, gym_spaces.Dict) else range(len(space)):
-            yield from _arrays(batch[key], space.spaces[key])
+        for key, part in space.items() if isinstance(space, gym_spaces.Dict) else enumerate(space):
+            yield from _arrays(batch[key], part)
     else:
         yield np.asarray(batch)
 

@@ -89,7 +89,7 @@ def _curve(
     # Points that were really seen keep a discrete coordinate valid, and the curve within the data.
     grid = np.unique(column)
     if len(grid) > _CURVE_POINTS:
-        targets = np.linspace(*np.quantile(column, [0.01, 0.99]), _CURVE_POINTS)
+        targets = np.linspace(np.quantile(column, 0.01), np.quantile(column, 0.99), _CURVE_POINTS)
         grid = np.unique(grid[np.abs(grid[:, np.newaxis] - targets).argmin(axis=0)])
     n_rows = min(_CURVE_ROWS, len(column))
     repeated = spaces.take(batch, np.tile(np.arange(n_rows), len(grid)))
