@@ -12,9 +12,10 @@ FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.int64]
 BoolArray: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any  # a 2-D NumPy array or a SciPy sparse array; SciPy ships no types
+Seed: TypeAlias = int | np.random.Generator | None
 
 
-def as_numbers(values: Any, name: str) -> NDArray[Any]:
+def as_numbers(values: object, name: str) -> NDArray[Any]:
     """`values` as an array of real numbers, in its own dtype where it has one."""
     try:
         array = np.asarray(values)
@@ -42,7 +43,7 @@ def require_finite(array: NDArray[Any], name: str) -> None:
         )
 
 
-def as_vector(values: Any, name: str, length: int | None = None) -> FloatArray:
+def as_vector(values: object, name: str, length: int | None = None) -> FloatArray:
     """`values` as finite floats of shape (length,). A column vector is accepted."""
     array = as_numbers(values, name).astype(np.float64, copy=False)
     if array.ndim == 2 and array.shape[1] == 1:
@@ -56,7 +57,7 @@ def as_vector(values: Any, name: str, length: int | None = None) -> FloatArray:
     return array
 
 
-def as_flags(values: Any, name: str, length: int) -> BoolArray:
+def as_flags(values: object, name: str, length: int) -> BoolArray:
     """`values` as booleans of shape (length,); None means all false."""
     if values is None:
         return np.zeros(length, dtype=np.bool_)
@@ -67,7 +68,7 @@ def as_flags(values: Any, name: str, length: int) -> BoolArray:
     return flags
 
 
-def as_gamma(gamma: Any) -> float:
+def as_gamma(gamma: object) -> float:
     """A discount factor in [0, 1]."""
     if gamma is None:
         raise InvalidInputError("gamma is required. Pass the discount factor, such as gamma=0.99.")
@@ -76,7 +77,7 @@ def as_gamma(gamma: Any) -> float:
     return float(gamma)
 
 
-def as_count(value: Any, name: str, minimum: int = 1, maximum: int | None = None) -> int:
+def as_count(value: object, name: str, minimum: int = 1, maximum: int | None = None) -> int:
     """A whole number within bounds. A float such as 1e4 is accepted."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value).is_integer():
         raise InvalidInputError(f"{name} is {value!r}. Pass a whole number.")
@@ -88,7 +89,7 @@ def as_count(value: Any, name: str, minimum: int = 1, maximum: int | None = None
     return count
 
 
-def as_generator(seed: Any) -> np.random.Generator:
+def as_generator(seed: object) -> np.random.Generator:
     """A generator from a seed, None or a generator. Its stream is not that of `env.reset(seed=seed)`."""
     if isinstance(seed, np.random.Generator):
         return seed

@@ -15,6 +15,7 @@ from gym_lstd.checks import BoolArray, IntArray, as_numbers, require_finite
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 
 Batch: TypeAlias = Any
+Item: TypeAlias = Any  # one observation or action, as a single environment gives or takes it
 Space: TypeAlias = spaces.Space[Any]
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -92,6 +93,17 @@ def empty_batch(space: Space, *shape: int) -> Batch:
         return tuple(empty_batch(part, *shape) for part in space)
     leaf_spaces(space)
     return np.empty((*shape, *(space.shape or ())), dtype=space.dtype)
+
+
+def with_room(batch: Batch, n: int) -> Batch:
+    """A copy of `batch`, followed by uninitialised rows up to `n`."""
+
+    def longer(array: NDArray[Any]) -> NDArray[Any]:
+        room = np.empty((n, *array.shape[1:]), array.dtype)
+        room[: len(array)] = array
+        return room
+
+    return map_batch(longer, batch)
 
 
 def row_writer(batch: Batch) -> Callable[[Any, Any], Any]:

@@ -7,25 +7,21 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.spaces import Discrete
 from joblib import Parallel, delayed, effective_n_jobs
+from numpy.typing import ArrayLike
 
 from gym_lstd import spaces
-from gym_lstd.checks import as_count, as_generator, as_vector
+from gym_lstd.checks import Seed, as_count, as_generator, as_vector
 from gym_lstd.data.buffer import MAX_ROWS
-from gym_lstd.data.inputs import EnvRecipe, Source, resolve, source_spaces
-from gym_lstd.data.stepping import (
-    Advance,
-    Environment,
-    draw_seed,
-    frozen_statistics,
-    reports_duration,
-    spaces_of,
-    step_single,
-    step_vector,
-)
+from gym_lstd.data.episodes import to_transitions
+from gym_lstd.data.inputs import EnvRecipe, Source, SourceLike, StatisticsLike, resolve, source_spaces
+from gym_lstd.data.lanes import Lane, Order, Playing
+from gym_lstd.data.pool import Pool
+from gym_lstd.data.stepping import Advance, Environment, borrowed, draw_seed, reports_duration, spaces_of
+from gym_lstd.data.vectors import VectorRun
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.policies import FunctionPolicy, Policy, RandomPolicy, seeded_global_random
+from gym_lstd.policies import Policy, PolicyLike, RandomPolicy, seeded_global_random
 from gym_lstd.progress import progress_bar
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
@@ -35,20 +31,19 @@ SHARD_STEPS = 50_000
 _SHARD_BYTES = 40_000_000  # of observations, so that a stream of wide ones stays small too
 _FEWEST_SHARD_STEPS = 10_000
 _SHARDS_PER_WORKER = 2
-_MAX_ENVS = 8  # each has to be made and stepped apart
 _MAX_NATIVE_ENVS = 32
 _STEPS_WITHOUT_LIMIT = 1000
 
 
 def collect(
-    env: Any,
-    policy: Any = None,
+    env: SourceLike,
+    policy: PolicyLike = None,
     n_steps: int = 10_000,
-    seed: Any = None,
+    seed: Seed = None,
     *,
     deterministic: bool = False,
-    vec_normalize: Any = None,
-    env_kwargs: dict[str, Any] | None = None,
+    vec_normalize: StatisticsLike = None,
+    env_kwargs: dict[str, object] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Transitions:
@@ -56,13 +51,14 @@ def collect(
 
     Args:
         env: an environment id, an `Env`, a `VectorEnv` or a Stable-Baselines3 `VecEnv`.
-        policy: an SB3 model, an object with its `predict`, a function of one observation, or None for random.
+        policy: an SB3 model, an object with `predict`, a function of one observation, or None for random.
         deterministic: passed to `predict`.
         vec_normalize: an SB3 model's normalisation statistics, if the model does not carry them.
         env_kwargs: passed to `gymnasium.make` with an id.
         n_jobs: joblib workers. With an id, each takes shards of up to 50,000 steps.
 
-    An episode that is still running at the end is marked as truncated.
+    An episode that is still running at the end is marked as truncated, with the ending STOPPED. Discrete
+    actions come with their masks and probabilities, where the environment and the policy give them.
     """
     actor, source = resolve(
         policy, env, deterministic=deterministic, vec_normalize=vec_normalize, env_kwargs=env_kwargs
@@ -100,43 +96,85 @@ def collect_shards(
 
 
 def _run_shard(
-    source: Any, policy: Policy, n_steps: int, rng: np.random.Generator, advance: Advance = bool
+    source: EnvRecipe | Environment,
+    policy: Policy,
+    n_steps: int,
+    rng: np.random.Generator,
+    advance: Advance = bool,
 ) -> Transitions:
-    if isinstance(source, EnvRecipe):
-        with closing(source.make(_count_envs(source, policy, n_steps))) as env:
-            return _run_shard(env, policy, n_steps, rng, advance)
-    with frozen_statistics(source), seeded_global_random(rng):
-        if isinstance(source, VectorEnv):
-            return step_vector(source, policy, n_steps, rng, advance)
-        return step_single(source, policy, n_steps, rng, advance)
+    with Pool(source, take_apart=False) as pool, seeded_global_random(rng, policy.generators()):
+        masked = policy.needs_masks or isinstance(pool.action_space, Discrete)
+        if not isinstance(source, EnvRecipe):
+            batch = _fill(pool, policy, pool.width(policy, rng), n_steps, masked, rng, advance)
+        else:
+            # As many environments as pay, while each still has the time for a whole episode.
+            episodes = max(n_steps // (pool.time_limit or _STEPS_WITHOUT_LIMIT), 1)
+            if (
+                episodes > 1
+                and _suits_native_vector(source, policy)
+                and policy.interleaves(pool.sample(policy, rng))
+            ):
+                with closing(source.make(min(episodes, _MAX_NATIVE_ENVS))) as env, Pool(env) as native:
+                    batch = _fill(native, policy, native.size, n_steps, masked, rng, advance)
+            else:
+                width = min(episodes, pool.width(policy, rng))
+                batch = _fill(pool, policy, width, n_steps, masked, rng, advance)
+    return _with_probabilities(batch, policy)
 
 
-def _count_envs(recipe: EnvRecipe, policy: Policy, n_steps: int) -> int:
-    """As many as pay, while each still has the time for a whole episode."""
-    native = recipe.spec.vector_entry_point is not None
-    if isinstance(policy, FunctionPolicy) or (isinstance(policy, RandomPolicy) and not native):
-        return 1  # nothing would be done in batches
-    episodes = n_steps // (recipe.spec.max_episode_steps or _STEPS_WITHOUT_LIMIT)
-    return min(max(episodes, 1), _MAX_NATIVE_ENVS if native else _MAX_ENVS)
+def _suits_native_vector(recipe: EnvRecipe, policy: Policy) -> bool:
+    gains = policy.prefers_batches or isinstance(policy, RandomPolicy)
+    return recipe.spec.vector_entry_point is not None and gains and not policy.needs_masks
+
+
+def _fill(
+    pool: Pool,
+    policy: Policy,
+    width: int,
+    n_steps: int,
+    masked: bool,
+    rng: np.random.Generator,
+    advance: Advance,
+) -> Transitions:
+    first_seed = draw_seed(rng)
+    seeds = range(first_seed, first_seed + width)
+    actor = policy.actor(pool.observation_space, rng, width)
+    if pool.vector:
+        return VectorRun(pool.vector, seeds, masked).transitions(actor, n_steps, advance)
+    lanes = pool.lanes(width)
+    orders = [_orders(lane, seeds[i], (n_steps + i) // width) for i, lane in enumerate(lanes)]
+    episodes = Playing(actor, masked, advance).run(lanes, orders)
+    return to_transitions(episodes, pool.observation_space, pool.action_space, time_limit=pool.time_limit)
+
+
+def _orders(lane: Lane, seed: int | None, n_steps: int) -> Iterator[Order]:
+    """Episodes until the lane has taken `n_steps` more steps."""
+    goal = lane.n_steps + n_steps
+    while lane.n_steps < goal:
+        yield Order(seed, goal - lane.n_steps)
+        seed = None
+
+
+def _with_probabilities(batch: Transitions, policy: Policy) -> Transitions:
+    space = batch.action_space
+    if policy.has_memory or not isinstance(space, Discrete):
+        return batch
+    table = policy.probabilities(batch.observations, batch.masks if policy.needs_masks else None)
+    if table is not None:
+        taken = table[np.arange(len(batch)), batch.actions - space.start]
+        # In a batch of another size, rounding can break a greedy policy's tie the other way.
+        batch.action_probabilities = np.where(taken > 0, taken, table.max(axis=1))
+    return batch
 
 
 def draw_starts(source: EnvRecipe | Environment, count: int, rng: np.random.Generator) -> Batch:
-    """The observations of at least `count` fresh resets."""
-    if isinstance(source, EnvRecipe):
-        with closing(source.make(1)) as env:
-            return draw_starts(env, count, rng)
-    width = source.num_envs if isinstance(source, VectorEnv) else 1
-    resets = -(-count // width)
-    starts = spaces.empty_batch(spaces_of(source)[0], resets * width)
-    write = spaces.row_writer(starts)
-    with frozen_statistics(source), seeded_global_random(rng):
-        for i in range(resets):
-            write(slice(i * width, (i + 1) * width), source.reset(seed=None if i else draw_seed(rng))[0])
-    return starts
+    """The observations of `count` fresh resets."""
+    with Pool(source) as pool:
+        return pool.starts([draw_seed(rng) for _ in range(count)])[0]
 
 
 def sample_transitions(
-    env: Any, policy: Any, state_distribution: Any, n_steps: int, seed: Any = None
+    env: SourceLike, policy: PolicyLike, state_distribution: ArrayLike, n_steps: int, seed: Seed = None
 ) -> Transitions:
     """Independent transitions: each state drawn from `state_distribution`, each action by `policy`.
 
@@ -164,7 +202,7 @@ def sample_transitions(
     write_observation, write_action, write_next = map(spaces.row_writer, batches)
     rewards, terminated, durations = np.empty(n), np.empty(n, np.bool_), np.ones(n)
     act, timed = actor.single_actor(observation_space, rng), reports_duration(single)
-    with frozen_statistics(single), seeded_global_random(rng):
+    with borrowed(single), seeded_global_random(rng):
         single.reset(seed=draw_seed(rng))
         for row, state in enumerate(states.tolist()):
             observation, _ = single.reset(options={"state": state})

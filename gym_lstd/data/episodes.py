@@ -1,9 +1,14 @@
-"""One episode, as users' events and the explanations see it."""
+"""One episode, as users' events and the explanations see it, and episodes as rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gym_lstd.checks import FloatArray
-from gym_lstd.spaces import Batch
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.spaces import Batch, Space
+from gym_lstd.transitions import Ending, Transitions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -16,6 +21,10 @@ class Episode:
         terminated: whether it ended in a terminal state, and not at a time limit.
         info: the info of its last step.
         seed: `env.reset(seed=seed)` and then its actions replay it. None if that is not known.
+        truncated: whether the environment cut it short, as its time limit does.
+        masks: the legal actions at each observation, if they were read.
+        durations: how long each action lasted, if the environment reports that.
+        noise: the draws behind each action of a sampling Stable-Baselines3 model; see `Policy.choices`.
     """
 
     observations: Batch
@@ -24,10 +33,100 @@ class Episode:
     terminated: bool
     info: dict[str, object] = field(default_factory=dict)
     seed: int | None = None
+    truncated: bool = False
+    masks: BoolArray | None = None
+    durations: FloatArray | None = None
+    noise: FloatArray | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)
 
+    def __repr__(self) -> str:
+        ending = "terminated" if self.terminated else "truncated" if self.truncated else "stopped"
+        return f"Episode({len(self):,} steps, return {self.total_reward:.6g}, {ending}, seed={self.seed})"
+
     @property
     def total_reward(self) -> float:
         return float(self.rewards.sum())
+
+    @property
+    def stopped(self) -> bool:
+        """Whether we cut it off, and the environment would have gone on."""
+        return not (self.terminated or self.truncated)
+
+
+def endings_of(terminated: BoolArray, truncated: BoolArray, last: BoolArray) -> np.typing.NDArray[np.int8]:
+    """Why each row ends its episode. A `last` row that the environment did not end was stopped."""
+    reasons = [Ending.TERMINAL, Ending.TIME_LIMIT, Ending.STOPPED]
+    return np.select([terminated, truncated, last], reasons, Ending.NONE).astype(np.int8)
+
+
+def to_transitions(
+    episodes: Sequence[Episode],
+    observation_space: Space | None = None,
+    action_space: Space | None = None,
+    *,
+    time_limit: int | None = None,
+    names: Sequence[str] | None = None,
+) -> Transitions:
+    """The steps of `episodes`, in order."""
+    lengths = np.array([len(episode.rewards) for episode in episodes])
+    numbers = np.repeat(np.arange(len(episodes)), lengths)
+    here = np.arange(len(numbers)) + numbers  # each episode has one more observation than it has steps
+    last = np.append(numbers[1:] != numbers[:-1], True)
+    terminated = last & np.array([episode.terminated for episode in episodes])[numbers]
+    truncated = last & np.array([episode.truncated for episode in episodes])[numbers]
+    observations = spaces.concatenate([episode.observations for episode in episodes])
+    masks = _joined([episode.masks for episode in episodes])
+    return Transitions(
+        observations=spaces.take(observations, here),
+        actions=spaces.concatenate([episode.actions for episode in episodes]),
+        rewards=np.concatenate([episode.rewards for episode in episodes]),
+        next_observations=spaces.take(observations, here + 1),
+        terminated=terminated,
+        truncated=truncated | (last & ~terminated),
+        endings=endings_of(terminated, truncated, last),
+        starts=np.append(True, last[:-1]),
+        durations=_joined([episode.durations for episode in episodes]),
+        masks=None if masks is None else masks[here],
+        next_masks=None if masks is None else masks[here + 1],
+        observation_space=observation_space,
+        action_space=action_space,
+        time_limit=time_limit,
+        names=names,
+    )
+
+
+def _joined(parts: Sequence[Batch | None]) -> Batch | None:
+    return None if any(part is None for part in parts) else spaces.concatenate(parts)
+
+
+def whole_episodes(transitions: Transitions, *, stopped: bool = False) -> list[Episode]:
+    """The episodes that a log holds without a gap from their start to their end.
+
+    With `stopped`, also those that lack their end, as far as they go without a gap.
+    """
+    ends = np.flatnonzero(~transitions.continues) + 1
+    firsts = np.append(0, ends[:-1])
+    ended = np.isin(transitions.endings[ends - 1], [Ending.TERMINAL, Ending.TIME_LIMIT])
+    kept = transitions.starts[firsts] & (ended | stopped)
+    timed = (transitions.durations != 1).any()
+
+    def with_last(before: Batch, after: Batch, rows: slice) -> Batch:
+        last = slice(rows.stop - 1, rows.stop)
+        return spaces.concatenate([spaces.take(before, rows), spaces.take(after, last)])
+
+    masked = transitions.masks is not None and transitions.next_masks is not None
+    return [
+        Episode(
+            observations=with_last(transitions.observations, transitions.next_observations, rows),
+            actions=spaces.take(transitions.actions, rows),
+            rewards=transitions.rewards[rows],
+            terminated=bool(transitions.endings[rows.stop - 1] == Ending.TERMINAL),
+            truncated=bool(transitions.endings[rows.stop - 1] == Ending.TIME_LIMIT),
+            info={name: column[rows.stop - 1] for name, column in transitions.extras.items()},
+            masks=with_last(transitions.masks, transitions.next_masks, rows) if masked else None,
+            durations=transitions.durations[rows] if timed else None,
+        )
+        for rows in map(slice, firsts[kept].tolist(), ends[kept].tolist())
+    ]

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
@@ -96,6 +96,11 @@ class _StackedVectorEnv(VectorWrapper):
         self._stack = stack
         self._current = spaces.empty_batch(self.single_observation_space, env.num_envs)
         self._awaiting_reset = np.zeros(env.num_envs, dtype=np.bool_)
+
+    def single_members(self) -> list[gym.Env[Any, Any]] | None:
+        take_apart = getattr(self.env, "single_members", None)
+        members = self.env.envs if type(self.env) is SyncVectorEnv else take_apart and take_apart()
+        return members and [_StackedEnv(member, self._stack) for member in members]
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         members = (options or {}).get("reset_mask", np.ones(self.num_envs, dtype=np.bool_))

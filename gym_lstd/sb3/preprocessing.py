@@ -1,6 +1,6 @@
 """What lies between an environment's raw observations and a network's input: statistics and image layout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray
+from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.policies import Policy
+from gym_lstd.policies import Actor, Policy
+from gym_lstd.policies.base import Sample
+from gym_lstd.policies.randomness import Generator
 from gym_lstd.sb3.frame_stack import parts
 from gym_lstd.spaces import Batch, Space
 
@@ -94,7 +96,7 @@ class Preprocessing:
     """Turns raw observations of the space `given` into those of `wanted`."""
 
     def __init__(self, given: Space, wanted: Space, statistics: Statistics | None) -> None:
-        self.given = given
+        self.given, self.wanted = given, wanted
         self.statistics = statistics
         self._transposed = spaces.map_batch(is_channel_last_of, parts(given), parts(wanted))
         self._scalings = spaces.map_batch(lambda _: None, parts(given))
@@ -104,8 +106,11 @@ class Preprocessing:
                 statistics.scalings(given),
                 parts(given),
             )
+        self.alters = any(spaces.leaves((self._scalings, self._transposed)))
 
     def __call__(self, observations: Batch) -> Batch:
+        if not self.alters:
+            return observations
         return spaces.map_batch(_prepare, observations, self._scalings, self._transposed)
 
 
@@ -122,7 +127,42 @@ class PreprocessedPolicy(Policy):
         self.preprocessing = preprocessing
         self.gamma = policy.gamma
         self.description = policy.description
+        self.needs_masks, self.prefers_batches = policy.needs_masks, policy.prefers_batches
 
-    def act(self, observations: Batch, rng: np.random.Generator) -> Batch:
-        batch = spaces.as_batch(observations, self.preprocessing.given)
-        return self.policy.act(self.preprocessing(batch), rng)
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
+        return self.policy.act(self._shown(observations), rng, masks)
+
+    def actor(self, observation_space: Space, rng: np.random.Generator, width: int = 1) -> Actor:
+        actor = _PreprocessedActor(self, observation_space, rng, width)
+        actor.inner = self.policy.actor(self.preprocessing.wanted, rng, width)
+        return actor
+
+    def interleaves(self, sample: Sample) -> bool:
+        return self.policy.interleaves(self._as_shown(sample))
+
+    def carries_state(self, sample: Sample) -> bool:
+        return self.policy.carries_state(self._as_shown(sample))
+
+    def remembers(self, observations: Batch, masks: BoolArray | None, rng: np.random.Generator) -> bool:
+        return self.policy.remembers(self._shown(observations), masks, rng)
+
+    def generators(self) -> list[Generator]:
+        return self.policy.generators()
+
+    def _as_shown(self, sample: Sample) -> Sample:
+        observations, masks = sample()
+        return lambda: (self._shown(observations), masks)
+
+    def _shown(self, observations: Batch) -> Batch:
+        return self.preprocessing(spaces.as_batch(observations, self.preprocessing.given))
+
+
+class _PreprocessedActor(Actor):
+    policy: PreprocessedPolicy
+    inner: Actor
+
+    def begin(self, lane: int, seed: int | None) -> None:
+        self.inner.begin(lane, seed)
+
+    def act(self, lanes: Sequence[int], observations: Batch, masks: BoolArray | None) -> Batch:
+        return self.inner.act(lanes, self.policy.preprocessing(observations), masks)

@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
     VecCheckNan,
     VecEnv,
     VecFrameStack,
@@ -23,6 +27,7 @@ from gym_lstd.sb3.preprocessing import Statistics, is_channel_last_of
 
 _REPRODUCED = (VecNormalize, VecFrameStack, VecTransposeImage)
 _ONLY_WATCHING = (VecMonitor, VecCheckNan)
+_ROUNDING = 1e-5  # a Monitor rounds its total, and a VecEnv's rewards may be float32
 
 
 @dataclass(frozen=True)
@@ -65,12 +70,23 @@ class Wrappers:
 
 
 class SameStepEnv(VectorEnv[Any, Any, Any]):
-    """A VecEnv behind Gymnasium's interface. Closing it leaves the VecEnv open."""
+    """A VecEnv behind Gymnasium's interface. Closing it leaves the VecEnv open.
+
+    Attributes:
+        follows_monitors: whether to give the episodes and returns that its members' Monitors count.
+    """
 
     def __init__(self, vec_env: VecEnv) -> None:
         self.vec_env = vec_env
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
         self.num_envs = vec_env.num_envs
+        self.seeds_each_member = isinstance(vec_env.unwrapped, DummyVecEnv | SubprocVecEnv)
+        self.follows_monitors = self._is_monitored = self._counts_lives = False
+        if self.seeds_each_member:
+            self.metadata["reports_duration"] = vec_env.get_attr("metadata")[0].get("reports_duration")
+            self._is_monitored = all(vec_env.env_is_wrapped(Monitor))
+            self._counts_lives = vec_env.has_attr("was_real_done")
+        self._paid = np.zeros(self.num_envs)
         self.single_observation_space = vec_env.observation_space
         self.single_action_space = vec_env.action_space
         self.observation_space = batch_space(vec_env.observation_space, self.num_envs)
@@ -84,31 +100,64 @@ class SameStepEnv(VectorEnv[Any, Any, Any]):
                 f"env.env_method('set_wrapper_attr', '{learns}', False)."
             )
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def single_members(self) -> list[gym.Env[Any, Any]] | None:
+        return self.envs if type(self.vec_env) is DummyVecEnv else None
+
+    def call(self, name: str, *arguments: object) -> list[Any]:
+        """Each member's attribute, or the result of its method. A VecEnv of another kind has neither."""
+        if name == "has_wrapper_attr":
+            return [self.seeds_each_member and self.vec_env.has_attr(str(arguments[0]))]
+        is_method = name == "action_masks"
+        return self.vec_env.env_method(name, *arguments) if is_method else self.vec_env.get_attr(name)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         core = self.vec_env.unwrapped
         # A reset uses up the seeds and options that the user has queued for their own next one.
         queued = core._seeds, core._options
-        if seed is not None:
+        if isinstance(seed, list):
+            core._seeds = list(seed)
+        elif seed is not None:
             self.vec_env.seed(seed)
+        if self._counts_lives:
+            self.vec_env.env_method("set_wrapper_attr", "was_real_done", True)
         observations = self.vec_env.reset()
         core._seeds, core._options = queued
-        return observations, {}
+        self._paid[:] = 0
+        return observations, {"member_infos": core.reset_infos}
 
     def step(self, actions: Any) -> Any:
         observations, rewards, dones, infos = self.vec_env.step(actions)
+        if self.follows_monitors and self._is_monitored:
+            rewards, dones = self._as_monitored(rewards, dones, infos)
         truncated = np.zeros(self.num_envs, dtype=np.bool_)
-        if not dones.any():
-            return observations, rewards, dones, truncated, {}
-        last = np.full(self.num_envs, None)
+        if not np.count_nonzero(dones):
+            return observations, rewards, dones, truncated, {"member_infos": infos}
+        last, final, following = np.full(self.num_envs, None), list(infos), list(infos)
         for member in np.flatnonzero(dones):
-            if "terminal_observation" not in infos[member]:
+            final[member] = info = dict(infos[member])
+            if "terminal_observation" not in info:
                 raise UnsupportedError(
                     "The VecEnv ended an episode without its last observation. "
                     "Make it set info['terminal_observation'], as DummyVecEnv does."
                 )
-            last[member] = infos[member]["terminal_observation"]
-            truncated[member] = infos[member].get("TimeLimit.truncated", False)
-        return observations, rewards, dones & ~truncated, truncated, {"final_obs": last, "_final_obs": dones}
+            last[member] = info.pop("terminal_observation")
+            truncated[member] = info.pop("TimeLimit.truncated", False)
+            following[member] = self.vec_env.unwrapped.reset_infos[member]
+        by_role = {"member_infos": following, "final_info": final, "final_obs": last, "_final_obs": dones}
+        return observations, rewards, dones & ~truncated, truncated, by_role
+
+    def _as_monitored(self, rewards: Any, dones: Any, infos: Any) -> tuple[Any, Any]:
+        """Whole games, whose last reward makes up what wrappers outside the Monitor took from the total."""
+        rewards, dones = rewards.astype(np.float64), dones.copy()
+        for member in np.flatnonzero(dones):
+            if "episode" in infos[member]:
+                owed = infos[member]["episode"]["r"] - self._paid[member]
+                if not np.isclose(owed, rewards[member], atol=_ROUNDING * (1 + abs(self._paid[member]))):
+                    rewards[member] = owed
+            elif self._counts_lives and not infos[member].get("TimeLimit.truncated"):
+                dones[member] = False
+        self._paid = np.where(dones, 0, self._paid + rewards)
+        return rewards, dones
 
 
 def require_separate(model: Any, env: Any) -> None:

@@ -1,0 +1,142 @@
+"""A policy, and an actor: that policy at work in some episodes."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import wraps
+from os import PathLike
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.policies.randomness import Generator, own_stream
+from gym_lstd.spaces import Batch, Item, Space
+
+Sample: TypeAlias = Callable[[], tuple[Batch, BoolArray | None]]
+"""Gives some real observations, and their masks."""
+
+
+class Policy(ABC):
+    """A policy that acts on batches, in the environment's own units.
+
+    `masks` has a row of flags per observation, true for the legal actions. A subclass that has no use for
+    them may leave the parameter out.
+    """
+
+    gamma: float | None = None
+    """The discount that the policy was trained for, if it knows."""
+
+    description: str = "a policy"
+    """What the policy is and how it chooses, in a few words."""
+
+    critic_note: str = "The policy has no critic."
+    """What quantity `critic` gives and why it may differ from the value, or why there is none."""
+
+    has_memory: bool = False
+    """Whether it is known to act on earlier steps too. Then only its `actor` can be asked for actions."""
+
+    needs_masks: bool = False
+    """Whether it acts on the legal actions of each state."""
+
+    prefers_batches: bool = True
+    """Whether one call on several observations is cheaper than a call on each."""
+
+    def __init_subclass__(cls) -> None:
+        for name in ("act", "probabilities"):
+            if name in vars(cls) and "masks" not in inspect.signature(vars(cls)[name]).parameters:
+                setattr(cls, name, _ignoring_masks(vars(cls)[name], after=3 if name == "act" else 2))
+
+    @abstractmethod
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
+        """One action per observation."""
+
+    def probabilities(self, observations: Batch, masks: BoolArray | None = None) -> FloatArray | None:
+        """For Discrete actions, their probabilities with shape (n, actions); None if it can only sample."""
+        return None
+
+    def critic(self, observations: Batch, rng: np.random.Generator) -> FloatArray | None:
+        """The policy's own estimate of its value, shape (n,), in raw reward units; None if it has none."""
+        return None
+
+    def network_features(self, observations: Batch) -> FloatArray | None:
+        """The last hidden layer of the policy's network, shape (n, p); None if it has none."""
+        return None
+
+    def actor(self, observation_space: Space, rng: np.random.Generator, width: int = 1) -> "Actor":
+        """The policy, ready to play `width` episodes at once."""
+        return Actor(self, observation_space, rng, width)
+
+    def single_actor(self, observation_space: Space, rng: np.random.Generator) -> Callable[[Item], Item]:
+        """A function from one observation to one action, for stepping one environment."""
+        return self.actor(observation_space, rng).act_on_one
+
+    def interleaves(self, sample: Sample) -> bool:
+        """Whether one actor can serve several episodes at once. It may be tried on `sample()`."""
+        return True
+
+    def carries_state(self, sample: Sample) -> bool:
+        """Whether one episode can change how it acts in the next. It may be tried on `sample()`."""
+        return False
+
+    def remembers(self, observations: Batch, masks: BoolArray | None, rng: np.random.Generator) -> bool:
+        """Whether its action depends on earlier steps. It may be tried on these, a trajectory at best."""
+        return self.has_memory
+
+    def generators(self) -> list[Generator]:
+        """The random generators that it keeps to itself."""
+        return []
+
+
+def _ignoring_masks(method: Callable[..., object], after: int) -> Callable[..., object]:
+    n_own = max(after, len(inspect.signature(method).parameters))
+
+    @wraps(method)
+    def call(*arguments: object, masks: BoolArray | None = None, **options: object) -> object:
+        return method(*arguments[:n_own], **options)
+
+    return call
+
+
+class Actor:
+    """A policy at work in `width` lanes, each of which plays one episode after another."""
+
+    def __init__(self, policy: Policy, observation_space: Space, rng: np.random.Generator, width: int):
+        self.policy, self.rng, self.width = policy, rng, width
+        self._one = spaces.empty_batch(observation_space, 1)
+        self._write_one = spaces.row_writer(self._one)
+
+    def begin(self, lane: int, seed: int | None) -> None:
+        """Start an episode in `lane`. Where it can, the actor draws that episode's noise from `seed`."""
+        if seed is not None and self.width == 1:
+            self.rng = own_stream(seed)
+
+    def act(self, lanes: Sequence[int], observations: Batch, masks: BoolArray | None) -> Batch:
+        """The next action of each of `lanes`."""
+        return self.policy.act(observations, self.rng, masks)
+
+    def act_on_one(self, observation: Item, mask: BoolArray | None = None) -> Item:
+        """The next action of the first lane."""
+        self._write_one(0, observation)
+        return next(spaces.iterate(self.act([0], self._one, None if mask is None else mask[np.newaxis])))
+
+    def noise(self, lane: int, n_steps: int) -> FloatArray | None:
+        """The draws behind the first actions of the lane's episode, if they are known."""
+        return None
+
+
+class Predictor(Protocol):
+    """An object with `predict(x)`, or with Stable-Baselines3's `predict`."""
+
+    predict: Callable[..., Any]
+
+
+class Loadable(Protocol):
+    """A `gym_lstd.sb3.SavedModel`."""
+
+    def load(self) -> object: ...
+
+
+PolicyLike: TypeAlias = Policy | Predictor | Callable[[Item], Item] | Loadable | str | PathLike[str] | None
+"""What users pass as a policy. A string or path is a saved one. None acts at random, or is a log's own."""
