@@ -1,6 +1,8 @@
+import _thread
 import pickle
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -207,7 +209,7 @@ def test_each_part_of_the_certificate(theta, dual, optimal):
 
 
 def test_work_cut_into_slices_reaches_the_same_optimum(transitions, monkeypatch):
-    monkeypatch.setattr(highs, "SLICE_SECONDS", 1e-3)
+    monkeypatch.setattr(highs, "QUICK_SECONDS", 1e-4)
     monkeypatch.setattr(tableau, "ENTRIES_PER_SLICE", 0)
     monkeypatch.setattr(tableau, "MAX_DRIFT", -1)  # refactorise whenever allowed
     problem = Problem(*transitions(100, 120), 0.9)
@@ -215,6 +217,22 @@ def test_work_cut_into_slices_reaches_the_same_optimum(transitions, monkeypatch)
         fit = DantzigLSTD(highs_only=highs_only).path(problem, [0.02, 0.005]).fits[1]
         assert fit.certificate.solver == solver
         assert_optimal(problem.A.toarray(), problem.b, fit)
+
+
+def test_ctrl_c_does_not_wait_for_highs(transitions, monkeypatch):
+    released, outcomes = threading.Event(), []
+
+    def deaf_run(model):
+        assert threading.current_thread() is not threading.main_thread()
+        _thread.interrupt_main()
+        outcomes.append(released.wait(10))
+
+    monkeypatch.setattr(highs, "QUICK_ENTRIES", 0)
+    monkeypatch.setattr(highs.highspy.Highs, "run", deaf_run)
+    with pytest.raises(KeyboardInterrupt):
+        DantzigLSTD(0.01, highs_only=True).fit(Problem(*transitions(50, 20), 0.9))
+    assert not outcomes
+    released.set()
 
 
 @pytest.mark.parametrize("padding", [0, 30])

@@ -1,5 +1,7 @@
 """HiGHS on a working set of the programme's rows and columns."""
 
+from threading import Event, Thread
+from time import sleep
 from typing import Any, TypeAlias
 
 import highspy
@@ -22,7 +24,8 @@ OPTIONS: dict[str, bool | float | str] = {
     "dual_feasibility_tolerance": 1e-8,
 }
 MAGNIFY = 100.0  # HiGHS's tolerances are absolute; at this size they are well inside the certificate's
-SLICE_SECONDS = 0.5  # HiGHS does not hear Ctrl-C while it runs
+QUICK_SECONDS = 0.2
+QUICK_ENTRIES = 100_000  # a larger model can overrun a time limit by seconds, while it factorises
 PIVOTS_PER_VARIABLE = 100
 FACTORED_FROM = 150
 POSITIONS = np.array([Position.kLower, Position.kBasic, Position.kUpper], dtype=object)
@@ -151,15 +154,31 @@ def is_very_sparse(A: Operator) -> bool:
 
 
 def _run(model: highspy.Highs, budget: int) -> highspy.HighsModelStatus:
-    seconds = SLICE_SECONDS
-    while True:
-        _check(model.setOptionValue("simplex_iteration_limit", budget))
-        _check(model.setOptionValue("time_limit", model.getRunTime() + seconds))
+    """HiGHS does not hear Ctrl-C, so only a quick run is made in the caller's thread."""
+    _check(model.setOptionValue("simplex_iteration_limit", budget))
+    if model.getNumNz() < QUICK_ENTRIES:
+        _check(model.setOptionValue("time_limit", model.getRunTime() + QUICK_SECONDS))
         model.run()
         if model.getModelStatus() != Status.kTimeLimit:
             return model.getModelStatus()
-        done = model.getInfo().simplex_iteration_count
-        budget, seconds = max(budget - done, 0), SLICE_SECONDS if done > 0 else 2 * seconds
+    _check(model.setOptionValue("time_limit", np.inf))
+    _run_in_thread(model)
+    return model.getModelStatus()
+
+
+def _run_in_thread(model: Model) -> None:
+    """Ctrl-C ends the wait at once, and HiGHS stops at its next pivot, on a model that nobody keeps."""
+    abandoned = Event()
+    model.cbSimplexInterrupt.subscribe(lambda event: event.interrupt(abandoned.is_set()))
+    # Not a daemon: a process that ends while HiGHS runs is aborted.
+    worker = Thread(target=model.run)
+    try:
+        worker.start()
+        while worker.is_alive():
+            sleep(0.002)
+    finally:
+        abandoned.set()
+    model.cbSimplexInterrupt.clear()
 
 
 def _check(status: highspy.HighsStatus) -> None:
