@@ -126,7 +126,7 @@ def _logged(batch: Any) -> Transitions:
         raise InvalidInputError(
             "lspi learns from logged transitions. Pass gym_lstd.collect(env), or call growing_lspi(env)."
         )
-    return source
+    return source if source.has_target.all() else source[source.has_target]
 
 
 def _check_settings(solver: Any, available: Any, damping: Any) -> None:

@@ -162,8 +162,4 @@ def _rewarding_novelty(batch: Transitions) -> Transitions:
     else:
         points = screened_coordinates(batch)(batch.next_observations)
         novelty = np.linalg.norm((points - points.mean(axis=0)) / spread(points), axis=1)
-    return Transitions(
-        **(batch.columns() | {"rewards": novelty}),
-        observation_space=batch.observation_space,
-        action_space=batch.action_space,
-    )
+    return batch.replace(rewards=novelty)

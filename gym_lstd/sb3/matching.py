@@ -86,9 +86,7 @@ class Model:
         if not (isinstance(action_space, Box) and action_space.is_bounded()):
             action_space = self.action_space
         try:
-            return Transitions(
-                **batch.columns(), observation_space=observation_space, action_space=action_space
-            )
+            return batch.replace(observation_space=observation_space, action_space=action_space)
         except InvalidInputError as error:
             raise InvalidInputError(
                 f"The data does not fit the model: {error} Logged frames are not stacked for you."

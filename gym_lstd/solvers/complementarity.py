@@ -30,11 +30,11 @@ def fixed_points(
         with suppress(PMatrixError, np.linalg.LinAlgError):
             warm = Homotopy(A, _b_solved_by(guess, A, b, lams[0]), lams[0], guess)
             deque(warm.move(b, lams[0]), maxlen=0)
-            if is_stationary(warm.theta, b - A @ warm.theta, lams[0], lam_max):
+            if is_stationary(warm.theta, warm.residual, lams[0], lam_max):
                 homotopy = warm
     for lam in lams:
         deque(homotopy.move(b, lam), maxlen=0)
-        if not is_stationary(homotopy.theta, b - A @ homotopy.theta, lam, lam_max):
+        if not is_stationary(homotopy.theta, homotopy.residual, lam, lam_max):
             raise SolverError(
                 f"A is too ill-conditioned for LASSO-TD at lam={lam:.6g}. "
                 "Pass a larger lam, or use DantzigLSTD."

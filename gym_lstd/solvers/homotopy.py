@@ -18,7 +18,7 @@ from gym_lstd.solvers.operators import Operator
 
 _ARRIVED, _PAUSED, _NEEDS_COLUMN, _BROKEN = range(4)
 _PIVOTS_PER_SLICE = 64
-_COLUMNS_PER_FETCH = 96
+_COLUMNS_PER_FETCH = 64
 
 
 class PMatrixError(SolverError):
@@ -49,7 +49,7 @@ class Homotopy:
         self._inverse = np.empty((0, 0))
         self._fetch(support)
         self._invert()
-        self._residual = b - A @ theta
+        self.residual = b - A @ theta
 
     def move(self, b: FloatArray, lam: float) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Go to the fixed point for `b` and `lam`, yielding the lambdas and thetas of the knots passed."""
@@ -63,7 +63,7 @@ class Homotopy:
             status, self._size, share, count, wanted = _pivot(
                 (self._columns, self._slots),
                 (self._inverse, self._active, self._signs, self._size),
-                (self.theta, self._residual, self.lam),
+                (self.theta, self.residual, self.lam),
                 (b_step, lam_step),
                 (shares, thetas),
             )
@@ -76,7 +76,7 @@ class Homotopy:
             if status == _NEEDS_COLUMN:
                 # Those nearest to entering come too, since one product for many columns is much faster.
                 missing = np.flatnonzero(self._slots < 0)
-                nearest = missing[np.argsort(-np.abs(self._residual[missing]))[:_COLUMNS_PER_FETCH]]
+                nearest = missing[np.argsort(-np.abs(self.residual[missing]))[:_COLUMNS_PER_FETCH]]
                 self._fetch(np.union1d(nearest, [wanted]))
                 continue
             self._refine()
@@ -99,13 +99,13 @@ class Homotopy:
     def _refine(self) -> None:
         """Remove the rounding error that the pivots have gathered."""
         active = self._active[: self._size]
-        self._residual = self.b - self.theta[active] @ self._columns[self._slots[active]]
-        drift = self._residual[active] - self.lam * self._signs[active]
+        self.residual = self.b - self.theta[active] @ self._columns[self._slots[active]]
+        drift = self.residual[active] - self.lam * self._signs[active]
         if np.abs(drift).max(initial=0) > 1e-9 * self.lam + 1e-13 * np.abs(self.b).max():
             self._invert()
             correction = self._inverse @ drift
             self.theta[active] += correction
-            self._residual -= correction @ self._columns[self._slots[active]]
+            self.residual -= correction @ self._columns[self._slots[active]]
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"}, nogil=True)

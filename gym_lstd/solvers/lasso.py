@@ -1,18 +1,26 @@
-"""The estimators that are a lasso on some design matrix, solved by scikit-learn and then checked."""
+"""The estimators that are a lasso on some design matrix. A lasso is LASSO-TD with `A = X.T @ X`."""
 
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
+from scipy.linalg import blas
 
 from gym_lstd.checks import FloatArray
 from gym_lstd.errors import SolverError
 from gym_lstd.solvers.complementarity import fixed_points, is_stationary
 from gym_lstd.solvers.estimator import Estimator
-from gym_lstd.solvers.linear import least_norm, least_squares_form
+from gym_lstd.solvers.linear import (
+    is_wide,
+    least_norm,
+    least_squares_form,
+    minimum_norm_solution,
+    shifted_cholesky,
+)
 from gym_lstd.solvers.operators import Operator, Product
 from gym_lstd.solvers.problem import Problem
 from gym_lstd.solvers.results import Fit, Solution
@@ -28,12 +36,17 @@ class LassoEstimator(Estimator):
     def design(self, problem: Problem) -> tuple[FloatArray, FloatArray]:
         """X and y."""
 
+    def unpenalized_solution(self, problem: Problem) -> FloatArray:
+        return least_norm(*self.design(problem))
+
     def lam_max(self, problem: Problem) -> float:
         X, y = self.design(problem)
         return float(np.abs(y @ X).max())
 
     def solve_path(self, problem: Problem, lams: FloatArray, start: Fit | None = None) -> Iterator[Solution]:
-        return map(Solution, lasso_solutions(*self.design(problem), lams))
+        yield from map(Solution, _lasso_solutions(*self.design(problem), lams[lams > 0]))
+        if lams[-1] == 0:
+            yield from repeat(Solution(self.unpenalized_solution(problem)), np.count_nonzero(lams == 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,32 +56,34 @@ class L1LSTD(LassoEstimator):
     def lam_max(self, problem: Problem) -> float:
         return float(2 * np.abs(problem.A.T @ problem.b).max())
 
+    def unpenalized_solution(self, problem: Problem) -> FloatArray:
+        return minimum_norm_solution(problem)
+
     def design(self, problem: Problem) -> tuple[FloatArray, FloatArray]:
-        X, y = least_squares_form(problem)
-        return np.sqrt(2) * X, np.sqrt(2) * y
+        if not is_wide(problem):
+            X, y = least_squares_form(problem)
+            return np.sqrt(2) * X, np.sqrt(2) * y
+        z, d, r = problem.factors()
+        # z may lack full rank. A ridge at the level of rounding lets Cholesky through, and changes nothing.
+        gram = z @ z.T
+        root = shifted_cholesky(gram, 1e-14 * gram.trace())
+        X = blas.dtrmm(np.sqrt(2), root, d.T, side=1, trans_a=True, overwrite_b=True).T
+        return X, np.sqrt(2) * blas.dtrmv(root, r)
 
 
-def lasso_solutions(X: FloatArray, y: FloatArray, lams: FloatArray) -> Iterator[FloatArray]:
-    """Yield the lasso's solution at each decreasing lambda."""
-    positive, solved = lams[lams > 0], 0
-    for theta in _lars_solutions(X, y, positive):
-        solved += 1
-        yield theta
-    if solved < len(positive):
-        # scikit-learn loses its way among tied or duplicate features. The lasso is LASSO-TD with A = X.T X.
-        gram = Operator.of(Product(X, X, np.ones(len(y))))
-        try:
-            yield from fixed_points(gram, y @ X, positive[solved:])
-        except SolverError as error:
-            raise SolverError(
-                "The lasso is too ill-conditioned at so small a lam. Pass a larger one, or use DantzigLSTD."
-            ) from error
-    if len(positive) < len(lams):
-        yield from repeat(least_norm(X, y), len(lams) - len(positive))
+def _lasso_solutions(X: FloatArray, y: FloatArray, lams: FloatArray) -> Iterator[FloatArray]:
+    """Yield the solution at each decreasing positive lambda."""
+    solved = 0
+    with suppress(SolverError, np.linalg.LinAlgError):
+        for theta in fixed_points(Operator.of(Product(X, X, np.ones(len(y)))), y @ X, lams):
+            solved += 1
+            yield theta
+    # scikit-learn's LARS is slower and loses its way among duplicates, but goes further among near copies.
+    yield from _lars_solutions(X, y, lams[solved:])
 
 
 def _lars_solutions(X: FloatArray, y: FloatArray, lams: FloatArray) -> Iterator[FloatArray]:
-    """Points on scikit-learn's path, for as long as they are optimal."""
+    """Points on scikit-learn's path, each checked."""
     lam_max = float(np.abs(y @ X).max())
     knots, corners, steps, ended = np.array([lam_max]), np.zeros((X.shape[1], 1)), _FIRST_STEPS, False
     for lam in lams:
@@ -78,7 +93,9 @@ def _lars_solutions(X: FloatArray, y: FloatArray, lams: FloatArray) -> Iterator[
             ended, steps = len(knots) <= steps, 4 * steps
         theta = _interpolate(knots, corners, lam)
         if not is_stationary(theta, (y - X @ theta) @ X, lam, lam_max):
-            return
+            raise SolverError(
+                "The lasso is too ill-conditioned at so small a lam. Pass a larger one, or use DantzigLSTD."
+            )
         yield theta
 
 

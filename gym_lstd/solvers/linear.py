@@ -41,6 +41,26 @@ def least_squares_form(problem: Problem) -> tuple[FloatArray, FloatArray]:
     return problem.A.toarray(), problem.b
 
 
+def shifted_cholesky(gram: FloatArray, ridge: float) -> FloatArray:
+    """The factor of `gram + ridge I` in the upper triangle, written over `gram`."""
+    gram[np.diag_indices_from(gram)] += ridge
+    return np.asarray(lapack.dpotrf(gram.T, overwrite_a=True, clean=False)[0])
+
+
+def ridge_multipliers(gram: FloatArray, target: FloatArray, ridges: FloatArray) -> FloatArray:
+    """Solve `(gram + ridge I) x = target`, one row for each ridge, through one tridiagonal reduction."""
+    if len(gram) == 1:
+        return np.asarray(target / (gram[0] + ridges[:, None]))
+    reflectors, diagonal, beside, sizes, _ = lapack.dsytrd(gram.T, lower=True, lwork=32 * len(gram))
+
+    def rotate(columns: FloatArray, transpose: str) -> FloatArray:
+        rest = lapack.dormqr("L", transpose, reflectors[1:, :-1], sizes, columns[1:], columns.shape[1])[0]
+        return np.concatenate([columns[:1], rest])
+
+    rotated = rotate(target[:, None], "T")
+    return rotate(np.hstack([lapack.dptsv(diagonal + ridge, beside, rotated)[2] for ridge in ridges]), "N").T
+
+
 def minimum_norm_solution(problem: Problem) -> FloatArray:
     """The shortest theta among those that minimise `|A theta - b|`."""
     if _is_sparse(problem.A):

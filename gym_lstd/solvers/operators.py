@@ -65,7 +65,8 @@ class Operator:
         """A core as it is."""
         m, p = matrix.shape
         if isinstance(matrix, Product):
-            rows, columns = (as_units(np.linalg.norm(side, axis=0)) for side in (matrix.left, matrix.right))
+            sides = matrix.left, matrix.right
+            rows, columns = (as_units(np.sqrt(np.einsum("ij,ij->j", side, side))) for side in sides)
         else:
             squares = matrix**2
             rows = as_units(np.sqrt(squares @ np.ones(p)))
@@ -102,7 +103,8 @@ class Operator:
         else:
             m, p = self.shape
             block = self.core[np.arange(m)[rows, None], np.arange(p)[columns]]
-        block -= self.left[rows, None] * self.right[columns]
+        if self.left.any():
+            block -= self.left[rows, None] * self.right[columns]
         block *= self.row_scale[rows, None]
         block *= self.column_scale[columns]
         return np.ascontiguousarray(block)

@@ -203,23 +203,24 @@ class Problem:
 
         The intercept is eliminated from all three, so `r - d @ theta` is the Bellman error over `sqrt(n)`.
         """
-        rows, sums = self.rows, self._sums
-        blocks = []
+        rows, sums, stop = self.rows, self._sums, 0
+        z, d, r = np.empty((self.n_samples, len(self.b))), np.empty((self.n_samples, len(self.b))), []
+        scale = self.scale / np.sqrt(sums.weight)
+        constant = (self.intercept and sums.z0_d0) or np.inf  # dividing by infinity leaves it out
         for run in self._sample.runs:
-            f = rows.factors(run, sums.shift)
-            z, d, r = f.z, f.d, f.rewards
-            if sparse.issparse(z):
-                z, d = z.toarray(), d.toarray()
-            if self.intercept and sums.z0_d0:
-                z = z - np.outer(f.z0, sums.z_d0 / sums.z0_d0)
-                d = d - np.outer(f.d0, sums.z0_d / sums.z0_d0)
-                r = r - f.d0 * (sums.z0_r / sums.z0_d0)
+            f, own = rows.factors(run, sums.shift), slice(stop, stop := stop + len(run))
             # Each side takes half of a row's weight, except that a trace has mixed the weights already.
-            root = np.ones_like(r) if rows.trace else np.sqrt(f.weights)
-            z = scale_rows(z, np.divide(1, root, out=np.zeros_like(root), where=root > 0))
-            blocks.append((z * self.scale, scale_rows(d, root) * self.scale, r * root))
-        z, d, r = (np.concatenate(side) / np.sqrt(sums.weight) for side in zip(*blocks, strict=True))
-        return z, d, r
+            root = np.ones(len(run)) if rows.trace else np.sqrt(f.weights)
+            inverse = np.divide(1, root, out=np.zeros_like(root), where=root > 0)
+            for out, side, of_constant, means, shares in (
+                (z[own], f.z, f.z0, sums.z_d0, inverse),
+                (d[own], f.d, f.d0, sums.z0_d, root),
+            ):
+                np.outer(of_constant, -means / constant, out=out)
+                out += side.toarray() if sparse.issparse(side) else side
+                np.multiply(scale_rows(out, shares), scale, out=out)
+            r.append((f.rewards - f.d0 * (sums.z0_r / constant)) * root)
+        return z, d, np.concatenate(r) / np.sqrt(sums.weight)
 
     def __repr__(self) -> str:
         return f"Problem(n_samples={self.n_samples}, {self._settings})"

@@ -11,16 +11,26 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import blas, lapack
 
 from gym_lstd.checks import FloatArray
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.solvers.estimator import Estimator
 from gym_lstd.solvers.lasso import LassoEstimator
-from gym_lstd.solvers.linear import RANK_TOLERANCE, is_wide, least_norm, least_squares_form
+from gym_lstd.solvers.linear import (
+    RANK_TOLERANCE,
+    is_wide,
+    least_norm,
+    least_squares_form,
+    ridge_multipliers,
+    shifted_cholesky,
+)
 from gym_lstd.solvers.problem import Problem
 from gym_lstd.solvers.results import Fit, Solution
 
-# A fit asks for its problem's design twice, and each costs an eigendecomposition.
+_SAFE_RIDGE = 1e-8  # as a share of a Gram matrix's trace; from here a solve with it keeps eight digits
+
+# A fit asks for its problem's design twice, and each costs a factorisation.
 _DESIGNS: WeakKeyDictionary[Problem, tuple[float, tuple[FloatArray, FloatArray]]] = WeakKeyDictionary()
 
 
@@ -71,9 +81,15 @@ class L22LSTD(_RidgeProjection):
 
     def solve_path(self, problem: Problem, lams: FloatArray, start: Fit | None = None) -> Iterator[Solution]:
         X, y = self.design(problem)
+        gram = X @ X.T
+        easy = lams > _SAFE_RIDGE * gram.trace()
+        if easy.any():
+            yield from map(Solution, ridge_multipliers(gram, y, lams[easy]) @ X)
+        if easy.all():
+            return
         left, singular, right = linalg.svd(X, full_matrices=False)
         pull = singular * (y @ left)
-        for lam in lams:
+        for lam in lams[~easy]:
             yield Solution((pull / (singular**2 + lam)) @ right if lam else least_norm(X, y))
 
 
@@ -90,11 +106,13 @@ def projected_residual(problem: Problem, ridge: float) -> tuple[FloatArray, Floa
 
 def _projected_residual(problem: Problem, ridge: float) -> tuple[FloatArray, FloatArray]:
     if is_wide(problem):
-        x = _standardised_features(problem)
+        z, d, r = problem.factors()
+        x = _standardised_features(problem, z)
+        if not problem.rows.trace and (design := _without_eigenvectors(x, d, r, ridge, problem.intercept)):
+            return design
         variances, mixtures = _principal(x @ x.T)
         axes = (mixtures / np.sqrt(variances)).T @ x
-        z, d, _ = problem.factors()
-        rotated = (axes @ z.T) @ d
+        rotated = (axes @ (z if problem.rows.trace else x).T) @ d
     else:
         A, _ = least_squares_form(problem)
         variances, columns = _principal(problem.gram.toarray())
@@ -106,6 +124,25 @@ def _projected_residual(problem: Problem, ridge: float) -> tuple[FloatArray, Flo
     return gains[:, None] * (rotated + ridge * axes), gains * (axes @ problem.b)
 
 
+def _without_eigenvectors(
+    x: FloatArray, d: FloatArray, r: FloatArray, ridge: float, centred: bool
+) -> tuple[FloatArray, FloatArray] | None:
+    """The design where `A = x.T @ d`, unless a ridge near zero leaves it to the rank of `K = x @ x.T`.
+
+    It is `X = d + ridge (K + ridge)^-1 (x - d)` and `y = r - ridge (K + ridge)^-1 r`. If it is found, x and d
+    are overwritten.
+    """
+    gram = x @ x.T
+    if not ridge:
+        return (d, r) if lapack.dpstrf(gram.T, overwrite_a=True)[2] == len(x) - centred else None
+    if ridge < _SAFE_RIDGE * gram.trace():
+        return None
+    inverse = lapack.dpotri(shifted_cholesky(gram, ridge), overwrite_c=True)[0]
+    x -= d
+    X = blas.dsymm(ridge, inverse, x.T, beta=1.0, c=d.T, side=1, overwrite_c=True).T
+    return X, r - blas.dsymv(ridge, inverse, r)
+
+
 def _principal(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     """The eigenvalues of a Gram matrix that stand above rounding error, and their eigenvectors."""
     values, vectors = np.linalg.eigh(matrix)
@@ -113,9 +150,11 @@ def _principal(matrix: FloatArray) -> tuple[FloatArray, FloatArray]:
     return values[kept], vectors[:, kept]
 
 
-def _standardised_features(problem: Problem) -> FloatArray:
-    """The factor x of the Gram matrix, `M = x.T @ x`."""
-    phi, weights = problem.rows.phi[problem.row_numbers], problem.rows.weights[problem.row_numbers]
-    shares = weights / weights.sum()
-    centred = phi - shares @ phi if problem.intercept else phi
-    return np.asarray(np.sqrt(shares)[:, None] * centred * problem.scale)
+def _standardised_features(problem: Problem, z: FloatArray) -> FloatArray:
+    """The factor x of the Gram matrix, `M = x.T @ x`. Without traces it is z, centred in place."""
+    weights = problem.rows.weights[problem.row_numbers]
+    roots = np.sqrt(weights / weights.sum())
+    x = problem.rows.phi[problem.row_numbers] * roots[:, None] * problem.scale if problem.rows.trace else z
+    if problem.intercept:
+        x = blas.dger(-1.0, roots @ x, roots, a=x.T, overwrite_a=True).T
+    return np.asarray(x)

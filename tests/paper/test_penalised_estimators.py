@@ -127,3 +127,26 @@ def test_a_search_that_the_break_cuts_short_warns():
 def test_a_negative_projection_penalty_is_refused():
     with pytest.raises(InvalidInputError, match="projection_lam"):
         L22LSTD(projection_lam=-1)
+
+
+@pytest.mark.parametrize("estimator", [L1LSTD(), L1PBR(), L21LSTD()], ids=name)
+def test_a_lasso_goes_far_down_among_overlapping_bumps(estimator):
+    rng = np.random.default_rng(3)
+    bumps = np.exp(-((rng.random((31, 1)) - np.linspace(0, 1, 60)) ** 2) / 0.02)
+    problem = Problem(bumps[:-1], bumps[:-1, 10] + 0.1 * rng.normal(size=30), bumps[1:], 0.9)
+    X, y = estimator.design(problem)
+    for fit in estimator.path(problem, estimator.lam_max(problem) * np.logspace(-1, -7, 7)).fits:
+        assert np.abs((y - X @ fit.theta) @ X).max() == pytest.approx(fit.lam, rel=1e-2)
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+@pytest.mark.parametrize("ridge", [0, 0.05])
+def test_wide_designs_with_an_intercept_are_those_of_the_gram_matrix(make_rows, ridge, repeats):
+    phi, rewards, next_phi = make_rows(24, 40)
+    phi = np.tile(phi[: 24 // repeats], (repeats, 1))
+    problem = Problem(phi, rewards, next_phi, 0.8, np.arange(24) % 5 == 0, sample_weight=np.arange(1, 25))
+    gram, A = problem.gram.toarray(), problem.A.toarray() + ridge * np.eye(40)
+    inverse = np.linalg.pinv(gram + ridge * np.eye(40), 1e-10)
+    X, y = L21LSTD(projection_lam=ridge).design(problem)
+    np.testing.assert_allclose(X.T @ X, A.T @ inverse @ gram @ inverse @ A, atol=1e-8)
+    np.testing.assert_allclose(y @ X, problem.b @ inverse @ gram @ inverse @ A, atol=1e-8)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from stable_baselines3 import DQN
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from gym_lstd.data.inputs import resolve
@@ -97,12 +98,35 @@ def test_buffers_that_cannot_be_read_rightly_are_refused(train, trained, tmp_pat
     trained("DQN").save(tmp_path / "model")
     with pytest.raises(InvalidInputError, match="is empty"):
         read(DQN.load(tmp_path / "model").replay_buffer)
-    unscaled = train("TD3").replay_buffer
-    unscaled.actions *= 2
-    with pytest.raises(UnsupportedError, match="not scaled"):
-        read(unscaled)
     VecNormalize(trained("DQN").get_env()).save(tmp_path / "statistics.pkl")
     with pytest.raises(FileFormatError, match="holds a VecNormalize"):
         read(tmp_path / "statistics.pkl")
     with pytest.raises(InvalidInputError, match="no logged data"):
         read("absent.pkl")
+
+
+def filled_by_hand(low, high, actions):
+    buffer = ReplayBuffer(500, Box(0, 500, (1,)), Box(low, high, (1,)))
+    for step, action in enumerate(actions):
+        buffer.add(np.array([step]), np.array([step + 1]), np.array([action]), np.ones(1), np.zeros(1), [{}])
+    return buffer
+
+
+@pytest.mark.parametrize(("low", "high"), [(-0.4, 0.4), (-2, 2), (0, 1), (0, 50), (-1, 1), (-3, -2)])
+@pytest.mark.parametrize("n", [30, 300])
+def test_actions_are_read_in_whichever_units_they_were_stored(rng, low, high, n):
+    shares = rng.random(n)
+    actions = low + shares * (high - low)
+    for stored in (actions, 2 * shares - 1):
+        np.testing.assert_allclose(read(filled_by_hand(low, high, stored)).actions[:, 0], actions, atol=1e-5)
+    extremes = np.resize([low, high], n)
+    np.testing.assert_allclose(read(filled_by_hand(low, high, extremes)).actions[:, 0], extremes)
+
+
+@pytest.mark.parametrize("actions", [np.linspace(-0.4, 0.4, 200), np.resize([-1.0, 1.0], 200)])
+def test_actions_that_fit_both_units_are_refused_until_the_user_says(actions):
+    buffer = filled_by_hand(-2, 2, actions)
+    with pytest.raises(UnsupportedError, match="actions_are_scaled"):
+        read(buffer)
+    for buffer.actions_are_scaled, factor in ((False, 1), (True, 2)):
+        np.testing.assert_allclose(read(buffer).actions[:, 0], factor * actions, atol=1e-6)
