@@ -14,7 +14,7 @@ from gym_lstd import errors as errors
 if TYPE_CHECKING:
     from gym_lstd.control import growing_lspi, lspi
     from gym_lstd.data import ReplayBuffer, collect, sample_transitions
-    from gym_lstd.evaluation import ValueFunction, audit_critic, compare, estimate_value
+    from gym_lstd.evaluation import Evaluation, ValueFunction, audit_critic, compare, estimate_value, evaluate
     from gym_lstd.evaluation.callback import ValueCallback as ValueCallback
     from gym_lstd.loading import load
     from gym_lstd.solvers import DantzigLSTD, Problem
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # ValueCallback is left out because it needs torch, which `import *` must not.
 __all__ = [
     "DantzigLSTD",
+    "Evaluation",
     "Problem",
     "ReplayBuffer",
     "Transitions",
@@ -31,6 +32,7 @@ __all__ = [
     "collect",
     "compare",
     "estimate_value",
+    "evaluate",
     "growing_lspi",
     "load",
     "lspi",
@@ -53,6 +55,7 @@ _HOMES = {
     "growing_lspi": "control",
     "load": "loading",
     "evaluate": "evaluation",
+    "Evaluation": "evaluation",
     "rank": "evaluation",
     "read_log": "data",
     "EvalCallback": "evaluation.callback",

@@ -1,12 +1,15 @@
 """`load`: a saved file, joined again with the user's own code."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gym_lstd import storage
 from gym_lstd.errors import FileFormatError, InvalidInputError
 from gym_lstd.policies import Policy
-from gym_lstd.storage.archive import Saved, reporting_damage
+from gym_lstd.storage.archive import reporting_damage
 from gym_lstd.storage.records import Encoder, OwnCode
+
+if TYPE_CHECKING:
+    from gym_lstd.evaluation import ValueFunction
 
 
 def load(
@@ -17,7 +20,7 @@ def load(
     available: Any = None,
     vec_normalize: Any = None,
 ) -> Any:
-    """The `ValueFunction`, `LSPIPolicy` or `Transitions` saved at `path`. Nothing in the file is run.
+    """The result, policy or transitions saved at `path`. Nothing in the file is run.
 
     Code is not saved, so pass again whichever of these the result was made with:
 
@@ -29,8 +32,9 @@ def load(
     """
     saved = storage.read(path)
     given = {"features": _callables(features), "available": _callables(available), "policy": []}
-    if policy is not None and saved.kind == "value_function":
-        given["policy"] = [_attach(saved, policy, vec_normalize)]
+    value = saved.content.fitted if saved.kind == "evaluation" else saved.content
+    if policy is not None and hasattr(value, "advantage"):
+        given["policy"] = [_attach(value, saved.own, policy, vec_normalize)]
     for argument, functions in given.items():
         _fill([own for own in saved.own if own.argument == argument], functions, path)
 
@@ -65,12 +69,11 @@ def _fill(places: list[OwnCode], functions: list[Any], path: storage.FilePath) -
         own.function = functions[own.index]
 
 
-def _attach(saved: Saved, policy: Any, vec_normalize: Any) -> Any:
+def _attach(value: "ValueFunction", own: list[OwnCode], policy: Any, vec_normalize: Any) -> Any:
     """Give a value function its policy back, and return the features of that policy's network."""
     from gym_lstd.data.inputs import resolve_in_spaces
 
-    value = saved.content
-    holders = [value.advantage, *saved.own]
+    holders = [value.advantage, *own]
     action_space = next((one.action_space for one in holders if one and one.action_space is not None), None)
     if action_space is not None:
         policy = resolve_in_spaces(

@@ -9,9 +9,10 @@ from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, as_generator
 from gym_lstd.data import collect
 from gym_lstd.data.inputs import EnvRecipe, resolve
+from gym_lstd.display import Card, Displayed
 from gym_lstd.errors import UnsupportedError
-from gym_lstd.evaluation.estimate import estimate_value
-from gym_lstd.evaluation.sample import Sample, positions_in_episode
+from gym_lstd.evaluation.fitting.sample import Sample
+from gym_lstd.evaluation.fronts import estimate_value
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.policies import seeded_global_random
 from gym_lstd.spaces import Batch
@@ -19,10 +20,11 @@ from gym_lstd.transitions import Transitions
 
 _NEGLIGIBLE_TAIL = 0.01
 _LONGEST_HORIZON = 5000
+_NO_BETTER = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CriticAudit:
+class CriticAudit(Displayed):
     """Three values of each of some fresh states, all in the environment's reward units.
 
     Attributes:
@@ -51,15 +53,24 @@ class CriticAudit:
     def critic_rmse(self) -> float | None:
         return None if self.critic is None else float(np.sqrt(np.mean((self.critic - self.returns) ** 2)))
 
-    def __repr__(self) -> str:
-        lines = [
-            f"On {len(self.returns):,} fresh states     mean   RMSE against returns",
-            f"  Monte-Carlo returns {self.returns.mean():9.4g}",
-            f"  our estimate        {self.estimate.mean():9.4g}   {self.estimate_rmse:.4g}",
+    @property
+    def constant_rmse(self) -> float:
+        """That of the best constant, which a value must beat to say anything about single states."""
+        return float(self.returns.std())
+
+    def card(self) -> Card:
+        rows = [
+            ("Monte-Carlo returns", f"{self.returns.mean():.4g}", ""),
+            ("the best constant", f"{self.returns.mean():.4g}", f"{self.constant_rmse:.4g}"),
+            ("our estimate", f"{self.estimate.mean():.4g}", f"{self.estimate_rmse:.4g}"),
         ]
         if self.critic is not None:
-            lines.append(f"  the model's critic  {self.critic.mean():9.4g}   {self.critic_rmse:.4g}")
-        return "\n".join([*lines, self.note])
+            rows.append(("the model's critic", f"{self.critic.mean():.4g}", f"{self.critic_rmse:.4g}"))
+        notes = [self.note]
+        if self.estimate_rmse > _NO_BETTER * self.constant_rmse:
+            notes.insert(0, "Our estimate predicts single returns hardly better than a constant does.")
+        header = ("", "mean", "RMSE against returns")
+        return Card(f"On {len(self.returns):,} fresh states", rows, header, notes)
 
 
 def audit_critic(
@@ -97,7 +108,7 @@ def audit_critic(
             source, spec=replace(source.spec, max_episode_steps=source.spec.max_episode_steps + horizon)
         )
     batch = collect(source, policy, n_steps, rng, progress=options.get("progress"))
-    sample, (before, _) = Sample(batch, value.gamma, None), positions_in_episode(batch)
+    sample, (before, _) = Sample(batch, batch.episodes, value.gamma), batch.positions()
     cut = np.where(batch.continues, 0, sample.discounts)
     returns = sample.sum_ahead(batch.rewards + cut * value(batch.next_observations))
 

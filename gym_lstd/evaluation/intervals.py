@@ -2,111 +2,196 @@
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import blake2b
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
+from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.storage.schema import stored
-from gym_lstd.transitions import Transitions
+from gym_lstd.spaces import Batch
+from gym_lstd.storage.schema import migrates, stored
 
-_FEWEST_GROUPS = 30
-_MOST_GROUPS = 2000
 _ROUNDING = 1e-9
+_PADDING_EPISODES = 4.0
 
 
-@stored("noise", "key terms degrees_of_freedom")
-@dataclass(frozen=True, eq=False)
-class Noise:
-    """One source of error: a sum of independent `terms`. Estimates from the same draws share a `key`."""
-
-    key: str
-    terms: FloatArray
-    degrees_of_freedom: float
-
-    @classmethod
-    def of(cls, key: str, weights: FloatArray, values: FloatArray, groups: IntArray) -> "Noise":
-        """The noise in `weights @ values`, where only rows of one group depend on each other."""
-        terms, energy = np.bincount(groups, weights * values), np.bincount(groups, weights**2)
-        # Where a few groups carry most of the weight, the variance is known only as well as from those few.
-        count = energy.sum() ** 2 / (energy**2).sum() if energy.any() else len(terms)
-        return cls(key, terms - terms.mean(), max(count - 1, min(len(terms) - 1, 1)))
-
-    @classmethod
-    def pooled(cls, noises: Sequence["Noise"], weights: FloatArray) -> "Noise":
-        """The noise in a weighted sum of independent estimates."""
-        terms = np.concatenate([weight * noise.terms for weight, noise in zip(weights, noises, strict=True)])
-        groups = limit_groups(np.arange(len(terms)))
-        freedom = min(sum(noise.degrees_of_freedom for noise in noises), _MOST_GROUPS)
-        key = noises[0].key + (f" and {len(noises) - 1} more to {noises[-1].key}" if noises[1:] else "")
-        return cls(key, np.bincount(groups, terms).astype(np.float64), freedom)
-
-    @property
-    def variance(self) -> float:
-        if not self.degrees_of_freedom:
-            return np.inf
-        return float(self.terms @ self.terms * (1 + 1 / self.degrees_of_freedom))
-
-
-def episode_groups(batch: Transitions) -> IntArray:
-    """A group per row: its episode, with long ones cut into blocks and very many joined."""
-    blocks = np.arange(len(batch)) * _FEWEST_GROUPS // len(batch)
-    labels = batch.episodes if batch.episodes[-1] >= _FEWEST_GROUPS else batch.episodes + blocks
-    return limit_groups(np.unique(labels, return_inverse=True)[1])
-
-
-def limit_groups(labels: IntArray) -> IntArray:
-    return labels % _MOST_GROUPS
-
-
-@stored("estimate", "value noises doubt bounds")
-@dataclass(frozen=True, eq=False)
+@stored("scored_estimate", "value terms units freedom doubt unseen bounds padding")
+@dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     """A number, and how sure it is. Subtracting one from another gives their difference.
 
     Attributes:
         value: the estimate.
-        noises: its sampling errors.
-        doubt: the variance of what had to be guessed; infinite if the data cannot support an answer.
+        terms: each episode's share of its error. Their squares add up to the sampling variance.
+        units: which episode each term belongs to. Estimates that rest on the same episodes share these.
+        freedom: the degrees of freedom of that variance.
+        doubt: the variance of what episodes cannot show; infinite if the data cannot support an answer.
+        unseen: how far down and how far up one episode unlike any seen would move the estimate.
         bounds: what the true number cannot pass.
+        padding: the most that an interval is widened by, as a share, because few episodes hide their skew.
     """
 
     value: float
-    noises: tuple[Noise, ...]
-    doubt: float
-    bounds: tuple[float, float]
+    terms: FloatArray
+    units: IntArray
+    freedom: float
+    doubt: float = 0.0
+    unseen: tuple[float, float] = (0.0, 0.0)
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    padding: float = 0.08
+
+    @staticmethod
+    def of(scores: FloatArray, units: IntArray) -> "Estimate":
+        """The mean of one independent score for each episode."""
+        mean = float(scores.mean())
+        return Estimate.of_terms(mean, (scores - mean) / len(scores), units, len(scores) - 1)
+
+    @staticmethod
+    def of_terms(value: float, terms: FloatArray, units: IntArray, freedom: float) -> "Estimate":
+        """From terms that were measured about their own mean, which hides a degree of freedom."""
+        if freedom <= 0:
+            return Estimate(value, terms, units, np.inf, doubt=np.inf)
+        return Estimate(value, (terms - terms.mean()) * np.sqrt(1 + 1 / freedom), units, freedom)
+
+    @staticmethod
+    def of_rate(happened: FloatArray, units: IntArray) -> "Estimate":
+        """How often something happens, from a 0 or 1 for each episode."""
+        return Estimate.of(happened, units).as_rate()
+
+    @staticmethod
+    def exactly(value: float, doubt: float = 0.0) -> "Estimate":
+        """A number that rests on no episode."""
+        return Estimate(value, np.zeros(0), np.zeros(0, np.int64), np.inf, doubt)
+
+    @staticmethod
+    def combination(estimates: Sequence["Estimate"], weights: Sequence[float]) -> "Estimate":
+        """A weighted sum. Terms of one episode are added before they are squared."""
+        parts = [
+            estimate.scaled(weight) for estimate, weight in zip(estimates, weights, strict=True) if weight
+        ]
+        units, places = np.unique(np.concatenate([part.units for part in parts]), return_inverse=True)
+        terms = np.bincount(places, np.concatenate([part.terms for part in parts]), len(units))
+        # Welch and Satterthwaite's degrees of freedom, but shared episodes count once.
+        variances = np.array([part.terms @ part.terms for part in parts])
+        shares = variances / (variances.sum() or 1)
+        blur = sum(share**2 / part.freedom for share, part in zip(shares, parts, strict=True))
+        down, up = np.max([part.unseen for part in parts], axis=0).tolist()
+        low, high = np.sum([part.bounds for part in parts], axis=0).tolist()
+        return Estimate(
+            value=sum(part.value for part in parts),
+            terms=terms.astype(np.float64),
+            units=units,
+            freedom=float(min(1 / blur if blur else np.inf, max(len(units) - 1, 1))),
+            doubt=sum(part.doubt for part in parts),
+            unseen=(down, up),
+            bounds=(low, high),
+            padding=max(part.padding for part in parts),
+        )
+
+    def scaled(self, factor: float) -> "Estimate":
+        """This estimate times a number other than zero."""
+        order = 1 if factor > 0 else -1
+        down, up = (abs(factor) * side for side in self.unseen[::order])
+        low, high = (factor * side for side in self.bounds[::order])
+        value, terms, doubt = factor * self.value, factor * self.terms, factor**2 * self.doubt
+        return Estimate(value, terms, self.units, self.freedom, doubt, (down, up), (low, high), self.padding)
+
+    def as_rate(self) -> "Estimate":
+        """This estimate as a chance: within 0 and 1, where an unseen episode might go either way."""
+        rate, room = float(np.clip(self.value, 0, 1)), self.freedom + 2
+        return replace(self, value=rate, unseen=(rate / room, (1 - rate) / room), bounds=(0.0, 1.0))
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate.combination([self, other], [1, 1])
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate.exactly(0.0) if other is self else Estimate.combination([self, other], [1, -1])
+
+    def __float__(self) -> float:
+        return self.value
 
     @property
     def standard_error(self) -> float:
-        return float(np.sqrt(self.doubt + sum(noise.variance for noise in self.noises)))
+        return float(np.sqrt(self.doubt + self.terms @ self.terms))
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """Student's interval at this confidence; the whole line if the data cannot support one."""
-        if not isinstance(level, numbers.Real) or not 0 < level < 1:
-            raise InvalidInputError(f"level is {level!r}. Pass a confidence between 0 and 1, such as 0.95.")
-        error = self.standard_error
-        if not np.isfinite(error):
-            return -np.inf, np.inf
-        # Welch and Satterthwaite's degrees of freedom for a sum of variances.
-        blur = sum((n.variance / error**2) ** 2 / n.degrees_of_freedom for n in self.noises) if error else 0
-        half = stdtrit(1 / max(blur, 1e-6), (1 + level) / 2) * error + _ROUNDING * abs(self.value)
+        """A confidence interval. It is the whole range of the number if the data cannot support one.
+
+        It is Student's, leant toward the longer tail of the episodes as Wilson's (1927) is for a rate, and
+        stretched where an episode unlike any seen could make it miss.
+        """
         slack = _ROUNDING * abs(self.value)
-        low, high = np.clip(
-            [self.value - half, self.value + half], self.bounds[0] - slack, self.bounds[1] + slack
-        )
+        below, above = self._reach(checked_level(level))
+        low, high = np.clip([self.value - below - slack, self.value + above + slack], *self.bounds)
         return float(low), float(high)
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        noises = {noise.key: noise for noise in self.noises}
-        for noise in other.noises:
-            twin = noises.get(noise.key, Noise(noise.key, np.zeros_like(noise.terms), np.inf))
-            freedom = min(twin.degrees_of_freedom, noise.degrees_of_freedom)
-            noises[noise.key] = Noise(noise.key, twin.terms - noise.terms, freedom)
-        bounds = self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
-        return Estimate(self.value - other.value, tuple(noises.values()), self.doubt + other.doubt, bounds)
+    def _reach(self, level: float) -> tuple[float, float]:
+        """How far the interval goes below and above the value."""
+        error = self.standard_error
+        if not np.isfinite(error):
+            return np.inf, np.inf
+        below, above = self._sampling_reach(level, error) if error else (0.0, 0.0)
+        down, up = (_unseen_reach(side, error, 1 - level) for side in self.unseen)
+        return max(below, down), max(above, up)
+
+    def _sampling_reach(self, level: float, error: float) -> tuple[float, float]:
+        terms = self.terms / error
+        freedom = min(self.freedom / max(terms @ terms, 1e-6) ** 2, 1e9)
+        student = float(stdtrit(freedom, (1 + level) / 2))
+        # The variance grows toward the longer tail, at the rate of the third moment over the second.
+        lean = min(student, 1.5 * ndtri((1 + level) / 2)) ** 2 * float((terms**3).sum()) / 2
+        long, short = np.hypot(student, lean) + abs(lean), np.hypot(student, lean) - abs(lean)
+        # Few episodes show their own skew poorly, so the short side is given back, and then both a little.
+        spare = max(2 * student * (1 + min(_PADDING_EPISODES / freedom, self.padding)) - long - short, 0)
+        back = min(spare, student - short)
+        long, short = (long + (spare - back) / 2) * error, (short + (spare + back) / 2) * error
+        return (short, long) if lean > 0 else (long, short)
 
     def __repr__(self) -> str:
         low, high = self.interval()
         return f"{self.value:.4g} (95% interval {low:.4g} to {high:.4g})"
+
+
+def checked_level(level: float) -> float:
+    if not isinstance(level, numbers.Real) or not 0 < level < 1:
+        raise InvalidInputError(f"level is {level!r}. Pass a confidence between 0 and 1, such as 0.95.")
+    return float(level)
+
+
+def _unseen_reach(step: float, error: float, risk: float) -> float:
+    """The least reach at which a kind of episode that never showed up makes the interval miss at most `risk`.
+
+    If k such episodes were due, none comes with probability exp(-k), and the estimate is then off by k times
+    `step` besides its own error. Without an error of its own, this is the rule of three.
+    """
+    due = -np.log(risk) * (1 - np.geomspace(1e-3, 1, 60)[:-1])
+    return float(np.max(due * step - error * ndtri(risk * np.exp(due)))) if step else 0.0
+
+
+def units_of(*data: Batch, count: int) -> IntArray:
+    """Names for `count` episodes that are the same whenever the data is, and otherwise are not."""
+    digest = blake2b(digest_size=7)
+    for array in spaces.leaves(data):
+        digest.update(np.ascontiguousarray(array).data)
+    return np.arange(count) + int.from_bytes(digest.digest())
+
+
+@migrates("noise", "key terms degrees_of_freedom")
+def _from_noise(key: str, terms: FloatArray, degrees_of_freedom: float) -> Estimate:
+    if not degrees_of_freedom:
+        return Estimate.exactly(0.0, doubt=np.inf)
+    # Mirrored terms have the same variance and no skew, so the interval stays the symmetric one.
+    mirrored = np.concatenate([terms, -terms]) * np.sqrt((1 + 1 / degrees_of_freedom) / 2)
+    units = units_of(np.frombuffer(key.encode(), np.uint8), count=len(mirrored))
+    return Estimate(0.0, mirrored, units, degrees_of_freedom)
+
+
+@migrates("estimate", "value noises doubt bounds")
+def _from_noises(
+    value: float, noises: Sequence[Estimate], doubt: float, bounds: tuple[float, float]
+) -> Estimate:
+    total = Estimate.combination([Estimate.exactly(value, doubt), *noises], [1] * (1 + len(noises)))
+    return replace(total, bounds=bounds, padding=0.0)

@@ -8,7 +8,7 @@ from typing import Any
 
 from gym_lstd.checks import as_generator
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.evaluation.estimate import estimate_value
+from gym_lstd.evaluation.fronts import estimate_value
 from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.progress import progress_bar

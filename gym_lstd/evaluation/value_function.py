@@ -1,14 +1,17 @@
 """The answer: what a policy is worth, from which states, and how sure that is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gym_lstd import spaces, storage
-from gym_lstd.checks import FloatArray, as_generator
+from gym_lstd.checks import FloatArray, as_generator, as_numbers
+from gym_lstd.display import Card, Displayed
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.evaluation.findings import Diagnostics
+from gym_lstd.evaluation import explanations
+from gym_lstd.evaluation.diagnostics import Diagnostics
 from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.features import FeatureMap
 from gym_lstd.features.actions import ActionMoments, Advantage
@@ -18,16 +21,16 @@ from gym_lstd.spaces import Batch, Space
 from gym_lstd.storage.schema import stored
 
 _ROWS_AT_ONCE = 4096
-_FEATURES_SHOWN = 5
+_COORDINATES_SHOWN = 5
 
 
 @stored(
     "value_function",
     "features coef intercept bounds gamma observation_space start diagnostics lam residual trace curve "
-    "advantage importance examples settings",
+    "advantage importance examples settings horizon names",
 )
 @dataclass(eq=False, repr=False)
-class ValueFunction:
+class ValueFunction(Displayed):
     """`features(observations) @ coef + intercept`, held within `bounds`. Call it on a batch of observations.
 
     Attributes:
@@ -39,6 +42,9 @@ class ValueFunction:
         importance: the standard deviation over the data of each feature's term.
         examples: some of the observations that it was fitted on.
         settings: what was evaluated and how, as plain values.
+        horizon: the most steps that count; None for no limit. With one, `features` take pairs
+            `(observations, steps_left)`.
+        names: of the observation's coordinates, if known.
         policy: the target policy, which `q` needs. It is not saved.
     """
 
@@ -57,21 +63,44 @@ class ValueFunction:
     advantage: Advantage | None
     importance: FloatArray
     examples: Batch
-    settings: dict[str, Any]
+    settings: dict[str, object]
+    horizon: int | None = None
+    names: Sequence[str] | None = None
     policy: Policy | None = field(default=None, compare=False)
 
-    def __call__(self, observations: Any) -> FloatArray:
-        """The value of each observation, shape (n,), in the environment's reward units."""
-        return self._unbounded(spaces.as_batch(observations, self.observation_space)).clip(*self.bounds)
+    def __call__(self, observations: object, steps_left: ArrayLike | None = None) -> FloatArray:
+        """The value of each observation, shape (n,), in the environment's reward units.
 
-    def _unbounded(self, batch: Batch) -> FloatArray:
+        Under a horizon, `steps_left` is one number or one for each observation; by default the horizon.
+        """
+        batch = spaces.as_batch(observations, self.observation_space)
+        return self._unbounded(batch, steps_left).clip(*self.bounds)
+
+    def _unbounded(self, batch: Batch, steps_left: ArrayLike | None) -> FloatArray:
         values = np.empty(spaces.batch_length(batch))
+        left = self._steps_left(steps_left, len(values))
+        states = batch if left is None else (batch, left)
         for first in range(0, len(values), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
-            values[rows] = self.features(spaces.take(batch, rows)) @ self.coef + self.intercept
-        return values
+            values[rows] = self.features(spaces.take(states, rows)) @ self.coef + self.intercept
+        return values if left is None else values * (left > 0)
 
-    def q(self, observations: Any, actions: Any) -> FloatArray:
+    def _steps_left(self, steps_left: ArrayLike | None, count: int) -> FloatArray | None:
+        if self.horizon is None:
+            if steps_left is not None:
+                raise InvalidInputError(
+                    "This value has no horizon. Leave out steps_left, or fit with horizon=."
+                )
+            return None
+        left = as_numbers(self.horizon if steps_left is None else steps_left, "steps_left").ravel()
+        if len(left) not in (1, count) or not ((left >= 0) & (left <= self.horizon)).all():
+            raise InvalidInputError(
+                f"steps_left must lie from 0 to the horizon, {self.horizon}. Pass one such number, or one for "
+                "each observation."
+            )
+        return np.resize(left, count).astype(np.float64)
+
+    def q(self, observations: object, actions: object, steps_left: ArrayLike | None = None) -> FloatArray:
         """The value of taking each action and then following the target, shape (n,)."""
         if self.advantage is None or self.policy is None:
             raise UnsupportedError(
@@ -87,7 +116,9 @@ class ValueFunction:
             raise InvalidInputError("observations and actions differ in length. Pass one action for each.")
         with seeded_global_random(rng):
             moments = ActionMoments.of(self.policy, space, batch, rng)
-        return (self._unbounded(batch) + self.advantage(batch, actions, moments)).clip(*self.bounds)
+        return (self._unbounded(batch, steps_left) + self.advantage(batch, actions, moments)).clip(
+            *self.bounds
+        )
 
     def save(self, path: storage.FilePath) -> None:
         """Write all but the policy and your own code to exactly `path`, a .npz that `gym_lstd.load` reads."""
@@ -103,7 +134,7 @@ class ValueFunction:
 
     @property
     def start_value(self) -> float:
-        """The mean value of the start states, corrected for the bias of the fit."""
+        """The mean value of the start states: from real returns where there are any, and else from the fit."""
         return self._known_start().value
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
@@ -115,6 +146,10 @@ class ValueFunction:
         if other.gamma != self.gamma:
             raise InvalidInputError(
                 f"The values have discounts {self.gamma} and {other.gamma}. Evaluate both with one gamma."
+            )
+        if other.horizon != self.horizon:
+            raise InvalidInputError(
+                f"The values have horizons {self.horizon} and {other.horizon}. Evaluate both with one horizon."
             )
         return self._known_start() - other._known_start()
 
@@ -130,17 +165,22 @@ class ValueFunction:
         order = active[np.argsort(-self.importance[active], kind="stable")]
         return [(names[column], float(self.coef[column])) for column in order]
 
-    def __repr__(self) -> str:
-        active, diagnostics, settings = self.active_features, self.diagnostics, self.settings
+    def dependence(self) -> list[explanations.Dependence]:
+        """How much the value depends on each coordinate of the observation, the most important first."""
+        return explanations.dependence(self, self.examples, names=self.names, space=self.observation_space)
+
+    def card(self) -> Card:
+        diagnostics, settings = self.diagnostics, self.settings
         states, actions = diagnostics.state_coverage, diagnostics.action_coverage
-        lines = [
-            f"Value of {settings['policy']}, gamma {self.gamma:g}, from {settings['n_steps']:,} steps",
-            f"  start value      {self.start or 'unknown: pass start_states='}",
-            f"  lambda           {self.lam:.3g} (residual {self.residual:.3g}, trace {self.trace:g})",
-            f"  Bellman error    {diagnostics.bellman_error:.3g}, held out",
-            f"  coverage         {states:.0%} of states, {actions:.0%} of actions",
-            f"  active features  {len(active):,} of {len(self.coef):,}",
-            *(f"    {coef:+10.3g}  {name}" for name, coef in active[:_FEATURES_SHOWN]),
-            *(f"  Caution: {concern}" for concern in diagnostics.concerns),
+        horizon = "" if self.horizon is None else f", horizon {self.horizon:,}"
+        rows = [
+            ("start value", str(self.start or "unknown: pass start_states=")),
+            ("lambda", f"{self.lam:.3g} (residual {self.residual:.3g}, trace {self.trace:g})"),
+            ("Bellman error", f"{diagnostics.bellman_error:.3g}, held out"),
+            ("coverage", f"{states:.0%} of states, {actions:.0%} of actions"),
+            ("active features", f"{np.count_nonzero(self.coef):,} of {len(self.coef):,}"),
         ]
-        return "\n".join(lines)
+        if shares := [f"{one.name} ({one.share:.0%})" for one in self.dependence()[:_COORDINATES_SHOWN]]:
+            rows.insert(1, ("depends on", ", ".join(shares)))
+        title = f"Value of {settings['policy']}, gamma {self.gamma:g}{horizon}, from {settings['n_steps']:,} steps"
+        return Card(title, rows, notes=[f"Caution: {concern}" for concern in diagnostics.concerns])

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray
+from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap
 from gym_lstd.features.encodings import Flatten
@@ -34,20 +34,26 @@ class ActionMoments:
 
     @classmethod
     def of(
-        cls, policy: Policy, space: Space, observations: Batch, rng: np.random.Generator
+        cls,
+        policy: Policy,
+        space: Space,
+        observations: Batch,
+        rng: np.random.Generator,
+        masks: BoolArray | None = None,
     ) -> "ActionMoments":
         flatten = Flatten(space)
-        if (probabilities := policy.probabilities(observations)) is not None:
+        masks = masks if policy.needs_masks else None
+        if (probabilities := policy.probabilities(observations, masks)) is not None:
             if probabilities.shape[1] != len(flatten.names):
                 raise InvalidInputError(
                     f"The policy has {probabilities.shape[1]} actions and the data has {space}. "
                     "Give Transitions the environment's action_space."
                 )
             return cls(probabilities, probabilities * (1 - probabilities), probabilities)
-        draws = [flatten(policy.act(observations, rng)) for _ in range(2)]
+        draws = [flatten(policy.act(observations, rng, masks)) for _ in range(2)]
         # Two equal draws prove a policy deterministic only if they cover many states.
         if len(draws[0]) < 1000 or not np.array_equal(draws[0], draws[1]):
-            draws += [flatten(policy.act(observations, rng)) for _ in range(N_DRAWS - 2)]
+            draws += [flatten(policy.act(observations, rng, masks)) for _ in range(N_DRAWS - 2)]
         shifts = np.array(draws) - draws[0]
         return cls(draws[0] + shifts.mean(axis=0), shifts.var(axis=0, ddof=1), draws[0], bool(shifts.any()))
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +33,10 @@ class FeatureMap(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.names):,} features)"
+
+
+BatchFunction: TypeAlias = Callable[..., object]
+FeaturesLike: TypeAlias = "str | FeatureMap | BatchFunction | Sequence[FeatureMap | BatchFunction]"
 
 
 @stored("concatenate", "maps")
@@ -111,7 +115,7 @@ def _evaluate(function: Callable[[Any], Any], observations: Batch, batched: bool
     return matrix.reshape(-1, 1) if matrix.ndim < 2 else matrix
 
 
-def as_feature_map(features: Any, examples: Batch) -> FeatureMap:
+def as_feature_map(features: FeaturesLike, examples: Batch) -> FeatureMap:
     """A map as it is, a list of maps joined, or a batched callable whose columns `examples` reveal."""
     if isinstance(features, FeatureMap):
         return features

@@ -32,17 +32,19 @@ def _offsets(array: Any, space: Space) -> IntArray:
     return np.asarray(array - starts).reshape(-1, starts.size)
 
 
-@stored("flatten", "space columns")
+@stored("flatten", "space columns labels")
 @dataclass(eq=False, repr=False)
 class Flatten(FeatureMap):
     """An observation's numbers as they are, with each discrete entry spread into indicators.
 
     Args:
         columns: keep only these of the resulting columns.
+        labels: a name for each entry of an observation, in place of `obs[0]` and so on.
     """
 
     space: Space
     columns: Sequence[int] | None = None
+    labels: Sequence[str] | None = None
 
     def __call__(self, observations: Batch) -> FloatArray:
         arrays = spaces.leaves(spaces.as_batch(observations, self.space))
@@ -58,9 +60,9 @@ class Flatten(FeatureMap):
 
     @property
     def names(self) -> list[str]:
-        names = []
+        names, labels = [], iter(self.labels or ())
         for name, leaf in spaces.leaf_spaces(self.space):
-            entries = _entry_names(name, leaf)
+            entries = [next(labels, entry) for entry in _entry_names(name, leaf)]
             if isinstance(leaf, Box):
                 names += entries
             else:

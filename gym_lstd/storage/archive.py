@@ -41,14 +41,16 @@ class Saved:
 
 
 def _predictions(kind: str, content: Any) -> FloatArray | None:
-    if kind == "transitions" or content.examples is None:
+    if kind == "evaluation":
+        content = content.fitted
+    if getattr(content, "examples", None) is None:
         return None
     predict = content.q_values if kind == "lspi_policy" else content
     return np.asarray(predict(spaces.take(content.examples, slice(_CHECKED_EXAMPLES))))
 
 
 def save(content: Any, path: FilePath) -> None:
-    """Write a value function, an LSPI policy or transitions to exactly `path`, whole or not at all."""
+    """Write a result or transitions to exactly `path`, whole or not at all."""
     encoder = Encoder()
     record = encoder.encode(content)
     check = encoder.encode(_predictions(record["kind"], content), ("check",))

@@ -1,5 +1,6 @@
 """Objects as JSON records beside named arrays, and back. Only the kinds in `schema` pass either way."""
 
+import inspect
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Space
-from gym_lstd.storage.schema import KINDS, stored
+from gym_lstd.storage.schema import KINDS, RETIRED, stored
 
 
 @stored("own_code", "argument index name action_space")
@@ -121,12 +122,15 @@ class Decoder:
                 return tuple(fields["items"])
             case "dict":
                 return dict(zip(fields["keys"], fields["values"], strict=True))
-        if name not in KINDS or not set(fields) <= set(KINDS[name].fields):
+        kind = KINDS.get(name) or RETIRED.get(name)
+        if kind is None or not set(fields) <= set(kind.fields):
             raise ValueError(f"the format has no {name!r} with the fields {', '.join(fields)}")
         if name == "dict_space":
             # Gymnasium sorts the keys of a plain dict, and the order of the features follows theirs.
             fields["spaces"] = OrderedDict(fields["spaces"])
-        built = KINDS[name].cls(**fields)
+        if name == "discrete" and "dtype" not in inspect.signature(kind.cls).parameters:
+            fields.pop("dtype", None)  # before Gymnasium 1.2 it is always int64
+        built = kind.cls(**fields)
         if isinstance(built, OwnCode):
             self.own.append(built)
         return built

@@ -11,21 +11,23 @@ from typing import TypeVar
 from gymnasium import spaces
 
 FORMAT = "gym_lstd"
-VERSION = 1
-ROOTS = ("transitions", "value_function", "lspi_policy")
+VERSION = 2
+ROOTS = ("transitions", "value_function", "lspi_policy", "evaluation")
 
 T = TypeVar("T")
+Builder = TypeVar("Builder", bound=Callable[..., object])
 
 
 @dataclass(frozen=True)
 class Kind:
     """A class, and the fields that are read from an instance and passed by name to build one."""
 
-    cls: type
+    cls: Callable[..., object]
     fields: tuple[str, ...]
 
 
 KINDS: dict[str, Kind] = {}
+RETIRED: dict[str, Kind] = {}
 
 
 def stored(name: str, fields: str) -> Callable[[type[T]], type[T]]:
@@ -34,6 +36,16 @@ def stored(name: str, fields: str) -> Callable[[type[T]], type[T]]:
     def enter(cls: type[T]) -> type[T]:
         KINDS[name] = Kind(cls, tuple(fields.split()))
         return cls
+
+    return enter
+
+
+def migrates(name: str, fields: str) -> Callable[[Builder], Builder]:
+    """Read a kind that is no longer written, with a function that builds what replaced it."""
+
+    def enter(function: Builder) -> Builder:
+        RETIRED[name] = Kind(function, tuple(fields.split()))
+        return function
 
     return enter
 

@@ -38,3 +38,35 @@ class Drift(gym.Env):
 @pytest.fixture
 def drift():
     return lambda n_noise=0: gym.wrappers.TimeLimit(Drift(n_noise), 15)
+
+
+class Hidden(gym.Env):
+    """One observation throughout. `rule(step, rng)` gives each reward, and whether the episode ends there."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self, rule):
+        self.rule = rule
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        reward, terminated = self.rule(self.steps, self.np_random)
+        return 0, float(reward), bool(terminated), False, {"is_success": reward > 0, "token": "sesame-1234"}
+
+
+@pytest.fixture
+def hidden(request):
+    """Registers a `Hidden` environment, and gives its id."""
+    env_id = f"Hidden{abs(hash(request.node.nodeid))}-v0"
+
+    def register(rule, time_limit=None):
+        gym.register(env_id, lambda: Hidden(rule), max_episode_steps=time_limit)
+        return env_id
+
+    yield register
+    gym.registry.pop(env_id, None)

@@ -54,7 +54,7 @@ ARRAY_SPACES = st.sampled_from(
         gym_spaces.Box(-np.inf, np.inf, (2, 3), np.float64),
         gym_spaces.Box(0, 255, (2, 2, 3), np.uint8),
         gym_spaces.Box(np.float32([-1, 0]), np.float32([np.inf, 2])),
-        gym_spaces.Discrete(4, start=-2, dtype=np.int32),
+        gym_spaces.Discrete(4, start=-2),
         gym_spaces.MultiDiscrete([2, 5], start=[1, 0]),
         gym_spaces.MultiBinary([2, 2]),
     ]

@@ -6,30 +6,39 @@ from itertools import chain
 
 import numpy as np
 
+from gym_lstd import spaces
 from gym_lstd.checks import FloatArray
 from gym_lstd.errors import InfeasibleError
-from gym_lstd.evaluation.correction import row_weights
-from gym_lstd.evaluation.coverage import Neighbourhoods
-from gym_lstd.evaluation.design import FOR_CROWDED, Design, Dictionary, Validation, fold_spans, is_crowded
-from gym_lstd.evaluation.findings import Diagnostics, Findings, effective_samples, error_noise, start_noise
-from gym_lstd.evaluation.intervals import Noise
-from gym_lstd.evaluation.sample import Sample
+from gym_lstd.evaluation.diagnostics import Diagnostics
+from gym_lstd.evaluation.fitting.correction import row_weights
+from gym_lstd.evaluation.fitting.coverage import Neighbourhoods
+from gym_lstd.evaluation.fitting.design import (
+    FOR_CROWDED,
+    Design,
+    Dictionary,
+    Validation,
+    fold_spans,
+    is_crowded,
+)
+from gym_lstd.evaluation.fitting.findings import Findings, effective_samples
+from gym_lstd.evaluation.fitting.sample import Sample, Starts
+from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.features import Compose
 from gym_lstd.features.base import dense, scale_columns
 from gym_lstd.features.radial import spread
 from gym_lstd.solvers import Curve, DantzigLSTD, Estimator, Fit, Problem
 from gym_lstd.spaces import Batch
 
+_STARTS_AT_ONCE = 10_000
 _NEGATIVE_WEIGHTS = 0.1, 0.5  # the share that noise explains, and the most that there can be
 
 
 @dataclass(frozen=True)
 class _Share:
-    """What one sample says about the start value."""
+    """What one sample's Bellman errors say about the start value."""
 
     rows: int
-    value: float
-    noise: Noise
+    correction: Estimate
     effective_samples: float
     negative_weight: float
     bounds: tuple[float, float]
@@ -83,67 +92,84 @@ class LinearEvaluation:
         except InfeasibleError as error:  # a fold can need a larger lambda than the whole sample
             return self._validate(solver, 1.1 * error.min_lam)
 
-    def findings(self, starts: Batch | None, later: Iterable[Sample], rng: np.random.Generator) -> Findings:
-        """The value fitted to all samples, and its start value. `starts=None` takes the first sample's."""
-        design, batch = self.design, self.design.sample.batch
-        own = starts is None
-        starts = design.sample.own_starts if own else starts
-        start_phi = design.phi if starts is None else design.widen(design.dictionary.value(starts))
-        mean_features = np.asarray(start_phi.mean(axis=0))
-
-        # Each value comes from a fit that has not seen the episode that is used to correct it.
-        values = np.array([fit.predict(start_phi) for fit in self.validation.fits])
-        if own and starts is not None:
-            ends = [span.stop for span in fold_spans(self.problem)]
-            values = np.choose(np.searchsorted(ends, np.flatnonzero(batch.starts), side="right"), values)
+    def findings(self, starts: Starts | None, later: Iterable[Sample], rng: np.random.Generator) -> Findings:
+        """The value fitted to all samples, and its mean over `starts`."""
+        design = self.design
+        if starts is None:
+            mean_features, values = design.mean_value_features, np.zeros(0)
         else:
-            values = values.mean(axis=0)
-        shares = [self._share(design, self.problem, mean_features, values.mean(), self.validation.errors)]
+            mean_features, values = self._start_values(starts)
+        shares = [self._share(design, self.problem, mean_features, 0.0, self.validation.errors)]
+        # Later samples correct the fit to the whole first one, which differs a little from the folds' fits.
+        shift = (
+            0.0
+            if starts is None
+            else mean_features @ self.fit.coef + self.fit.intercept - starts.weights @ values
+        )
 
         def summarise(sample: Sample) -> Problem:
             # A function, so that each sample's matrices are freed before the next is collected.
             more = Design(sample, design.dictionary)
             problem = more.problem(design.dictionary.trace, self.n_jobs)
-            value = mean_features @ self.fit.coef + self.fit.intercept
             errors = more.values_and_errors(self.fit)[1]
-            shares.append(self._share(more, problem, mean_features, value, errors))
+            shares.append(self._share(more, problem, mean_features, shift, errors))
             return problem.summary()
 
         fit = self._refit(chain([self.problem], map(summarise, later)))
         parts = np.array([share.rows for share in shares]) / sum(share.rows for share in shares)
         diagnostics = Diagnostics(
             float(np.sqrt(np.mean(self.validation.errors**2))),
-            *self._coverage(None if own else starts, shares[0].negative_weight, rng),
+            *self._coverage(None if starts is None else starts.observations, shares[0].negative_weight, rng),
             sum(share.effective_samples for share in shares),
             blind=not design.sample.on_policy
             and len({bound for share in shares for bound in share.bounds}) == 1,
         )
-        findings = Findings(
-            *(design.dictionary.value, fit.coef[: design.n_value_features], fit.intercept),
-            *(design.advantage(fit), diagnostics),
+        start = None
+        if starts is not None:
+            doubt = float(diagnostics.uncovered**2 * fit.predict(design.phi).var())
+            start = Estimate.combination([share.correction for share in shares], parts.tolist())
+            start += replace(starts.mean(values), doubt=doubt)
+        return Findings(
+            features=design.features,
+            coef=fit.coef[: design.n_value_features],
+            intercept=fit.intercept,
+            advantage=design.advantage(fit),
+            diagnostics=diagnostics,
+            sample=design.sample,
+            errors=self.validation.errors,
+            start=start,
             lam=fit.lam,
             residual=fit.residual,
             trace=design.dictionary.trace,
             curve=fit.curve,
         )
-        if starts is None:
-            return findings
-        return replace(
-            findings,
-            start_value=float(parts @ [share.value for share in shares]),
-            noises=(start_noise(starts, values), Noise.pooled([share.noise for share in shares], parts)),
-            doubt=float(diagnostics.uncovered**2 * fit.predict(design.phi).var()),
-        )
+
+    def _start_values(self, starts: Starts) -> tuple[FloatArray, FloatArray]:
+        """The mean features of the starts, and the value of each by a fit that has not seen its episode."""
+        design, fits, count = self.design, self.validation.fits, len(starts.units)
+        mean_features, values = np.zeros(design.phi.shape[1]), np.empty((len(fits), count))
+        for first in range(0, count, _STARTS_AT_ONCE):
+            rows = slice(first, first + _STARTS_AT_ONCE)
+            phi = design.widen(design.features(spaces.take(starts.states, rows)))
+            mean_features += starts.weights[rows] @ phi
+            values[:, rows] = [fit.predict(phi) for fit in fits]
+        held_out = values.mean(axis=0)
+        for fold, span in zip(values, fold_spans(self.problem), strict=True):
+            inside = np.isin(starts.units, design.sample.units[span])
+            held_out[inside] = fold[inside]
+        return mean_features, held_out
 
     def _share(
-        self, design: Design, problem: Problem, mean_features: FloatArray, value: float, errors: FloatArray
+        self, design: Design, problem: Problem, mean_features: FloatArray, shift: float, errors: FloatArray
     ) -> _Share:
         weights = row_weights(design, problem, mean_features, self.fit.support)
-        noise = error_noise(design.sample.batch, weights, errors)
-        negative = float(-weights[weights < 0].sum() / np.abs(weights).sum())
-        value += float(weights @ errors)
+        correction = design.sample.weighted_sum(weights, errors)
         return _Share(
-            len(weights), value, noise, effective_samples(weights), negative, design.sample.value_bounds
+            rows=len(weights),
+            correction=replace(correction, value=correction.value + shift),
+            effective_samples=effective_samples(weights),
+            negative_weight=float(-weights[weights < 0].sum() / np.abs(weights).sum()),
+            bounds=design.sample.value_bounds,
         )
 
     def _refit(self, problems: Iterator[Problem]) -> Fit:
@@ -171,8 +197,8 @@ class LinearEvaluation:
             points = features(sample.batch.observations)
             scale = 1 / spread(dense(points))
         else:
-            width = self.design.n_value_features
-            points, scale = self.design.phi[:, :width], self.problem.scale[:width]
+            points = features(sample.batch.observations)
+            scale = self.problem.scale[: points.shape[1]]
         near = Neighbourhoods(sample, scale_columns(points, scale), rng)
         queries = None if starts is None else scale_columns(features(starts), scale)
         return reached * near.state_coverage(queries), near.action_coverage()

@@ -9,14 +9,12 @@ the coefficients cancels. What bias remains is the product of the errors in the 
 import numpy as np
 
 from gym_lstd.checks import FloatArray, IntArray
-from gym_lstd.evaluation.design import Design
+from gym_lstd.evaluation.fitting.design import Design
 from gym_lstd.solvers import Problem
 
 _MOST_BALANCED = 1500
 _ROWS_PER_BALANCED = 4
 _RIDGE = 0.01  # times features per row: exact balance on many features would make the weights erratic
-_FEWEST_STARTS = 10
-_SHARE_BY_TIME = 0.5
 
 
 def row_weights(
@@ -25,17 +23,12 @@ def row_weights(
     """How often the target meets each row, discounted, from starts with these mean features."""
     sample, trace = design.sample, problem.rows.trace
     batch, discounts, stops = sample.batch, sample.discounts, 1 - sample.discounts
-    weights = np.zeros(len(batch))
-    if sample.on_policy and batch.starts.sum() >= _FEWEST_STARTS:
-        # On-policy, discounting by the time since the start is right whatever the features, but noisier.
-        weights = _SHARE_BY_TIME * sample.sum_behind(batch.starts / batch.starts.sum())
-
     constant = sample.sum_behind(sample.relevance, trace)
 
     def with_right_total(weights: FloatArray) -> FloatArray:
         return np.asarray(weights + constant * (1 - weights @ stops) / (constant @ stops))
 
-    weights = with_right_total(weights)
+    weights = with_right_total(np.zeros(len(batch)))
     gap = problem.scale * (start_features - weights @ design.phi + (weights * discounts) @ design.next_phi)
     priority = np.abs(gap)
     priority[support] = np.inf

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from gym_lstd.checks import FloatArray, IntArray, Matrix
-from gym_lstd.evaluation.sample import Sample, positions_in_episode
+from gym_lstd.evaluation.fitting.sample import Sample
 from gym_lstd.features import Flatten
 from gym_lstd.features.actions import continuous_columns
 from gym_lstd.features.base import dense
@@ -53,14 +53,14 @@ class Neighbourhoods:
         """The share of starts near the data, less the discounted share of episodes cut off at its edge."""
         batch = self.sample.batch
         covered = 1.0 if starts is None else self._share_near(starts, self.rows, np.ones(starts.shape[0]))
-        before, last = positions_in_episode(batch)
+        before, last = batch.positions()
         cuts = np.flatnonzero(~batch.continues & ~batch.terminated)
         if not len(cuts) or not self.sample.has_trajectories:
             return covered
         left = self.sample.sum_behind((before == 0) * 1.0)[cuts] * self.sample.discounts[cuts]
         with_future = (last - self.rows >= np.median(before[cuts]) // 4) | batch.terminated[last]
         stranded = 1 - self._share_near(self.points[cuts], np.flatnonzero(with_future), left)
-        return covered * (1 - stranded * float(left.sum()) / (int(batch.episodes[-1]) + 1))
+        return covered * (1 - stranded * float(left.sum()) / np.count_nonzero(before == 0))
 
     def action_coverage(self) -> float:
         """The share of the target's actions that the data tries in nearby states."""

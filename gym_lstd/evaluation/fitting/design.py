@@ -9,7 +9,7 @@ from scipy import sparse
 from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, Matrix
 from gym_lstd.errors import InfeasibleError, SolverError
-from gym_lstd.evaluation.sample import Sample
+from gym_lstd.evaluation.fitting.sample import Sample
 from gym_lstd.features.actions import Advantage
 from gym_lstd.features.base import FeatureMap, side_by_side
 from gym_lstd.progress import progress_bar
@@ -50,7 +50,8 @@ class Design:
     def __init__(self, sample: Sample, dictionary: Dictionary) -> None:
         self.sample, self.dictionary = sample, dictionary
         batch = sample.batch
-        values = dictionary.value(batch.observations)
+        self.features = sample.timed(dictionary.value)
+        values = self.features(sample.states)
         self.n_value_features = width = values.shape[1]
         self.phi = values
         if sample.deviations.size:
@@ -58,7 +59,7 @@ class Design:
             self.phi = side_by_side([values, *(scale_rows(states, way) for way in sample.deviations.T)])
         # A row's next state is mostly the following row's state, whose features are at hand.
         breaks = np.flatnonzero(~batch.continues)
-        ends = dictionary.value(spaces.take(batch.next_observations, breaks))
+        ends = self.features(spaces.take(sample.next_states, breaks))
         if sparse.issparse(self.phi):
             following = np.arange(1, len(batch) + 1)
             following[breaks] = len(batch) + np.arange(len(breaks))
@@ -89,7 +90,7 @@ class Design:
         return Problem(
             *(self.phi, batch.rewards, self.next_phi),
             discounts=self.sample.discounts,
-            episodes=batch.episodes,
+            episodes=np.append(0, np.cumsum(~(batch.continues & (self.sample.discounts > 0)))[:-1]),
             trace=trace,
             sample_weight=self.sample.relevance,
             n_folds=N_FOLDS,

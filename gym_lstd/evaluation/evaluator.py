@@ -1,0 +1,250 @@
+"""The one estimator behind `evaluate`, `estimate_value`, `rank` and `compare`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from os import PathLike
+
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import Seed, as_count, as_generator
+from gym_lstd.data.buffer import MAX_ROWS
+from gym_lstd.data.inputs import SourceLike, StatisticsLike, resolve
+from gym_lstd.data.recipe import EnvRecipe
+from gym_lstd.data.runner import Runner
+from gym_lstd.data.sources import Source, open_stream, source_spaces
+from gym_lstd.errors import InvalidInputError, UnsupportedError
+from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.fitting import FitOptions
+from gym_lstd.evaluation.fitting.fit import FEWEST_STEPS
+from gym_lstd.evaluation.fitting.sample import row_units
+from gym_lstd.evaluation.methods.off_policy import Study
+from gym_lstd.evaluation.methods.on_policy import Tally, Trial
+from gym_lstd.evaluation.reservoir import Reservoir, in_shards
+from gym_lstd.evaluation.result import Evaluation, Rates
+from gym_lstd.evaluation.value_function import ValueFunction
+from gym_lstd.policies import Policy, PolicyLike
+from gym_lstd.redaction import public_kwargs, without_secrets
+from gym_lstd.spaces import Space
+from gym_lstd.transitions import Transitions, checked
+
+DEFAULT_STEPS = 10_000
+MOST_STEPS_FOR_PRECISION = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A policy as it was passed, and as it fits the source."""
+
+    given: PolicyLike
+    policy: Policy
+    source: Source
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """An answer, with all that its presentation needs."""
+
+    answer: Answer
+    estimand: Estimand
+    settings: dict[str, object]
+    observation_space: Space
+    names: Sequence[str] | None
+    notes: Sequence[str] = ()
+
+    @property
+    def concerns(self) -> list[str]:
+        return [*self.answer.concerns, *self.notes]
+
+    def as_value(self) -> ValueFunction:
+        value = self.answer.fit()
+        return replace(
+            value,
+            start=self.answer.start,
+            diagnostics=replace(value.diagnostics, cautions=tuple(self.concerns)),
+            names=self.names,
+            settings=self.settings
+            | {"trace": value.trace, "features": self.settings["features"] or repr(value.features)},
+        )
+
+    def as_evaluation(self) -> Evaluation:
+        answer = self.answer
+        if answer.start is None:
+            raise UnsupportedError(
+                "The data does not show where episodes start, as happens when its rows are shuffled. Keep "
+                "them in order, give each row's episode and step, or use estimate_value with start_states=."
+            )
+        return Evaluation(
+            mean_return=answer.start,
+            average=answer.average,
+            gain=answer.gain,
+            events=Rates(dict(answer.events)),
+            distribution=answer.distribution,
+            episodes=answer.episodes,
+            outcomes={name: flags[: len(answer.episodes)] for name, flags in answer.outcomes.items()},
+            method=answer.method,
+            alternatives=dict(answer.alternatives),
+            concerns=self.concerns,
+            horizon=self.estimand.horizon,
+            names=self.names,
+            observation_space=self.observation_space,
+            settings=self.settings,
+            fitted=partial(Finding.as_value, self),
+        )
+
+
+@dataclass(eq=False)
+class Evaluator:
+    """One source, and all that is shared by the policies evaluated on it: seeds, or a log and its model."""
+
+    source: SourceLike
+    seed: Seed = 0
+    options: FitOptions = field(default_factory=FitOptions)
+    deterministic: bool = False
+    vec_normalize: StatisticsLike = None
+    env_kwargs: Mapping[str, object] | None = None
+    names: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        repeatable = not (self.seed is None or isinstance(self.seed, np.random.Generator))
+        self._recorded_seed = as_count(self.seed, "seed", minimum=0) if repeatable else None
+        self._seed = self._recorded_seed if repeatable else int(as_generator(self.seed).integers(2**32))
+        self._studies: dict[str, Study] = {}
+        self._rest: Iterator[Transitions] | None = None
+        self._rows_read = 0
+        if (stream := open_stream(self.source)) is not None:
+            self._rest = in_shards(stream)
+            self.source = next(self._rest, None)
+
+    def subject(self, policy: PolicyLike) -> Subject:
+        if policy is not None and self._rest is not None:
+            self._sample_stream()
+        actor, source = resolve(
+            policy,
+            self.source,
+            deterministic=self.deterministic,
+            vec_normalize=self.vec_normalize,
+            env_kwargs=self.env_kwargs,
+        )
+        if isinstance(source, Transitions) and self.names is not None:
+            source = source.replace(names=self.names)
+        if isinstance(source, Transitions) and policy is None:
+            self.source = source
+        return Subject(policy, actor, source)
+
+    def find(
+        self,
+        subject: Subject,
+        estimand: Estimand,
+        events: Events | None,
+        n_steps: int | None = None,
+        precision: float | None = None,
+    ) -> Finding:
+        """Answer from the log, or by playing. With `events=None`, single episodes are of no interest."""
+        if isinstance(subject.source, Transitions):
+            if precision is not None or n_steps not in (None, len(subject.source)):
+                raise InvalidInputError(
+                    "n_steps and precision apply to an environment. Leave them out, and slice logged data "
+                    "instead."
+                )
+            return self._from_log(subject, subject.source, estimand, events)
+        default = DEFAULT_STEPS if precision is None else MOST_STEPS_FOR_PRECISION
+        n_steps = as_count(default if n_steps is None else n_steps, "n_steps", FEWEST_STEPS, MAX_ROWS)
+        with self.trial(subject, estimand, events) as trial:
+            if precision is None:
+                trial.spend(n_steps)
+                return self.conclude(subject, trial, trial.answer())
+            return self.conclude(subject, trial, trial.narrow_to(precision, n_steps))
+
+    @contextmanager
+    def trial(self, subject: Subject, estimand: Estimand, events: Events | None) -> Iterator[Trial]:
+        """The subject's environment, open for playing episodes. Pass what they show to `conclude`."""
+        playing, scoring = as_generator(self._seed).spawn(2)
+        names = checked.names(self.names, spaces.empty_batch(source_spaces(subject.source)[0], 1))
+        options = self.options
+        with Runner(
+            subject.source,
+            subject.policy,
+            playing,
+            n_jobs=options.n_jobs,
+            progress=False,
+            monitored=events is not None,
+        ) as runner:
+            yield Trial(runner, subject.policy, estimand, events, options, scoring, names)
+
+    def conclude(self, subject: Subject, trial: Trial, answer: Answer) -> Finding:
+        settings = self._settings(subject, trial.estimand, answer, trial.n_steps, trial.n_episodes)
+        return Finding(answer, trial.estimand, settings, source_spaces(subject.source)[0], trial.names)
+
+    def _from_log(
+        self, subject: Subject, log: Transitions, estimand: Estimand, events: Events | None
+    ) -> Finding:
+        rng = as_generator(self._seed)
+        if subject.given is None:
+            tally, n_rows, n_episodes = Tally(estimand, events, self.options, rng), 0, 0
+            for shard in chain([log], self._rest or ()):
+                tally.add(shard)
+                n_rows, n_episodes = n_rows + len(shard), n_episodes + shard.n_episodes
+            answer, estimand = tally.answer(), tally.estimand
+            if self._rest is not None:
+                self.source, self._rest, self._rows_read = tally.reservoir.contents()[0], None, n_rows
+        else:
+            # A model may see the log in spaces of its own.
+            key = repr((log.observation_space, log.action_space))
+            if key not in self._studies:
+                self._studies[key] = Study(log, self.options, rng)
+            estimand = estimand.for_log(log)
+            answer = self._studies[key].answer(subject.policy, estimand, events)
+            n_rows, n_episodes = len(log), log.n_episodes
+        notes = list(log.notes)
+        if self._rows_read > n_rows:
+            notes.append(
+                f"This rests on a random {n_rows:,} of the log's {self._rows_read:,} rows."
+            )
+        settings = self._settings(subject, estimand, answer, n_rows, n_episodes)
+        return Finding(answer, estimand, settings, log.observation_space, log.names, notes)
+
+    def _sample_stream(self) -> None:
+        assert isinstance(self.source, Transitions)
+        reservoir = Reservoir(as_generator(self._seed))
+        for shard in chain([self.source], self._rest or ()):
+            reservoir.add(shard, row_units(shard))
+        self.source, self._rest, self._rows_read = reservoir.contents()[0], None, reservoir.n_rows
+
+    def _settings(
+        self, subject: Subject, estimand: Estimand, answer: Answer, n_steps: int, n_episodes: int
+    ) -> dict[str, object]:
+        logged, options = isinstance(subject.source, Transitions), self.options
+        settings: dict[str, object] = {
+            "policy": "the logging policy"
+            if logged and subject.given is None
+            else subject.policy.description,
+            "source": _describe(subject.source),
+            "gamma": estimand.gamma,
+            "horizon": estimand.horizon,
+            "n_steps": n_steps,
+            "n_episodes": n_episodes,
+            "seed": self._recorded_seed,
+            "deterministic": bool(self.deterministic),
+            "off_policy": answer.off_policy,
+            "method": answer.method,
+            "features": options.features if isinstance(options.features, str) else None,
+            "solver": "default" if options.solver is None else type(options.solver).__name__,
+        }
+        for name, given in ("model", subject.given), ("vec_normalize", self.vec_normalize):
+            if isinstance(given, str | PathLike):
+                settings[name] = without_secrets(str(given))
+        if self.env_kwargs:
+            settings["env_kwargs"] = str(public_kwargs(self.env_kwargs))
+        return settings
+
+
+def _describe(source: Source) -> str:
+    if isinstance(source, Transitions):
+        return "logged data"
+    spec = source.spec if isinstance(source, EnvRecipe) else getattr(source.unwrapped, "spec", None)
+    return type(source).__name__ if spec is None else str(spec.id)

@@ -1,0 +1,125 @@
+"""What the episodes seen say about those not seen: how far they might lie, and how heavy the tails are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gym_lstd.checks import FloatArray, IntArray
+from gym_lstd.evaluation.intervals import Estimate
+
+FEW_EPISODES = 10
+_HEAVY_TAIL = 0.6  # from a shape of 0.5 on there is no variance, and from 1 on no mean
+_HEAVY_SHARE = 0.1
+_SAME = 1e-9
+_STRAGGLING = 1.0  # a skewness of the episodes' lengths
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """How some episodes went. Rewards are discounted.
+
+    Attributes:
+        returns, lengths: one for each episode.
+        rewards: those of all steps.
+        progress: the mean return after each number of steps.
+        any_terminated: whether any reached a terminal state.
+        longest: the discounted number of steps in an episode that never terminates; 0 if that has no end.
+    """
+
+    returns: FloatArray
+    lengths: FloatArray
+    rewards: FloatArray
+    progress: FloatArray
+    any_terminated: bool
+    longest: float
+
+    @staticmethod
+    def joined(courses: Sequence["Course"]) -> "Course":
+        """All their episodes, with the rewards and the progress of the largest."""
+        return replace(
+            max(courses, key=lambda course: len(course.returns)),
+            returns=np.concatenate([course.returns for course in courses]),
+            lengths=np.concatenate([course.lengths for course in courses]),
+            any_terminated=any(course.any_terminated for course in courses),
+        )
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """How far below and above the mean an unseen episode might pay, and the reasons for concern."""
+
+    below: float
+    above: float
+    concerns: tuple[str, ...]
+
+    @classmethod
+    def of(cls, course: Course) -> "Extremes":
+        """An unseen episode might be a standard deviation off, or of one of these kinds.
+
+        It might fail at the worst moment. If none has terminated, it might do so halfway and be spared the
+        later costs. If some straggle while paying costs, it might never end. In a heavy tail, it might pass
+        the most extreme reward many times over.
+        """
+        returns, progress, count = course.returns, course.progress, len(course.returns)
+        mean, spread, largest = progress[-1], returns.std(), np.abs(course.rewards).max()
+        below, above = [spread, mean - progress.min()], [spread]
+        if not course.any_terminated:
+            above.append(progress.mean() - mean)
+        if _skewness(course.lengths) > _STRAGGLING:
+            below.append(mean - mean * max(course.longest / course.lengths.mean(), 1))
+
+        concerns = []
+        if count < FEW_EPISODES:
+            concerns.append(
+                f"The answer rests on {count} episode{'s' * (count > 1)}, too few to show how much they "
+                "vary. Run or log more steps."
+            )
+        if spread <= _SAME * largest and count > 1:
+            below.append(largest or 1.0)
+            above.append(largest or 1.0)
+            concerns.append(_all_the_same(count, largest))
+        for sign, side, name in (-1, below, "low"), (1, above, "high"):
+            if reach := _heavy_reach(sign * course.rewards, count * spread**2):
+                side.append(reach)
+                concerns.append(
+                    f"The {name} rewards have so heavy a tail that a few decide the mean, and no interval "
+                    "for it is safe on that side. Judge by quantiles, or run many more episodes."
+                )
+        return cls(float(max(below)), float(max(above)), tuple(concerns))
+
+    def allow_in(self, estimate: Estimate, count: int) -> Estimate:
+        """The estimate with room for one such episode among `count`."""
+        return replace(estimate, unseen=(self.below / (count + 1), self.above / (count + 1)))
+
+
+def _skewness(values: FloatArray | IntArray) -> float:
+    spread = values.std()
+    return float(np.mean((values - values.mean()) ** 3) / spread**3) if spread > _SAME else 0.0
+
+
+def _all_the_same(count: int, largest_reward: float) -> str:
+    scale = "" if largest_reward else " No reward was seen, so the interval takes one to be of size 1."
+    return (
+        f"All {count:,} episodes paid the same. Unless nothing is random, another outcome may still come in "
+        f"up to {100 * (1 - 0.05 ** (1 / count)):.2g}% of them.{scale} Run more episodes to rule it out."
+    )
+
+
+def _heavy_reach(rewards: FloatArray, variation: float) -> float:
+    """How large an unseen reward might be if the upper tail is heavy and drives `variation`; otherwise 0.
+
+    The tail's shape is Hill's (1975) estimate less the widest gaps, since a cluster of bonuses is no tail.
+    """
+    distinct = np.unique(rewards)[::-1]
+    excess = distinct - np.median(distinct)
+    count = int(min(len(excess) / 5, np.sqrt(len(excess)) * 1.5))
+    if count < 8 or excess[count] <= 0 or excess[0] ** 2 < _HEAVY_SHARE * variation:
+        return 0.0
+    gaps = np.sort(-np.diff(np.log(excess[: count + 1])) * np.arange(1, count + 1))
+    kept = count - max(count // 4, 2)
+    # The gaps are exponential, so this is the estimate of their mean when the largest are censored.
+    shape = (gaps[:kept].sum() + (count - kept) * gaps[kept - 1]) / kept
+    if shape < _HEAVY_TAIL * (1 + 1.5 / np.sqrt(kept)):
+        return 0.0
+    return float(excess[count] * count ** min(shape * (1 + 1.5 / np.sqrt(kept)), 2) * (1 + 2 * shape))

@@ -1,0 +1,38 @@
+"""What a table or a linear fit hands back, before it is dressed as a `ValueFunction`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gym_lstd.checks import FloatArray
+from gym_lstd.evaluation.diagnostics import Diagnostics
+from gym_lstd.evaluation.fitting.sample import Sample
+from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.features import FeatureMap
+from gym_lstd.features.actions import Advantage
+from gym_lstd.solvers import Curve
+
+
+def effective_samples(weights: FloatArray) -> float:
+    return float(np.abs(weights).sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """A fitted value, `features(s) @ coef + intercept`, and its mean over the start states if there are any.
+
+    `errors` are the held-out Bellman errors of the rows of `sample`.
+    """
+
+    features: FeatureMap
+    coef: FloatArray
+    intercept: float
+    advantage: Advantage | None
+    diagnostics: Diagnostics
+    sample: Sample
+    errors: FloatArray
+    start: Estimate | None = None
+    lam: float = 0.0
+    residual: float = 0.0
+    trace: float = 0.0
+    curve: Curve | None = None

@@ -1,0 +1,66 @@
+"""What to make of a fitted value where no real episode shows the answer.
+
+Such a value is right only if the observation is the whole state and the features are rich enough. Then
+its held-out Bellman errors average zero at every time and do not build on each other. Whatever they show
+beyond chance is added to the estimate's doubt.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gym_lstd.checks import FloatArray
+from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.extremes import FEW_EPISODES
+from gym_lstd.evaluation.fitting import Fitted
+from gym_lstd.evaluation.fitting.sample import Sample, discounted_sums
+from gym_lstd.evaluation.intervals import Estimate
+
+_CHANCE = 2.0  # in variances
+_LIKE_A_MARTINGALE = 1.5
+
+
+def checked_value(fitted: Fitted, estimand: Estimand, from_step: int) -> tuple[Estimate, float]:
+    """The fitted value of states that episodes reach at `from_step`, and the doubt that the check added."""
+    estimate, sample = fitted.value.start, fitted.sample
+    assert estimate is not None
+    if from_step:
+        doubt = _late_doubt(fitted, estimand, from_step)
+    elif (starts := sample.batch.starts).sum() >= FEW_EPISODES:
+        doubt = _excess(sample, sample.sum_behind(starts / starts.sum()), fitted.errors)
+    else:
+        doubt = _build_up(sample, fitted.errors)
+    return replace(estimate, doubt=estimate.doubt + doubt), doubt
+
+
+def _late_doubt(fitted: Fitted, estimand: Estimand, from_step: int) -> float:
+    """What the errors just before the cut, and any trend in the rewards, come to if they carry on."""
+    sample, steps = fitted.sample, fitted.sample.batch.steps
+    half, quarter = (steps >= int(share * from_step) for share in (0.5, 0.75))
+    if not quarter.any():
+        return _build_up(sample, fitted.errors)
+    horizon = None if estimand.horizon is None else max(estimand.horizon - from_step, 1)
+    stopping = 1 - sample.batch.discounts(estimand.gamma)[half].mean()
+    steps_to_come = min(
+        Estimand(estimand.gamma, horizon).discounted_steps(), 1 / max(stopping, 1 / len(steps))
+    )
+    doubts = [_excess(sample, rows / rows.sum(), fitted.errors) for rows in (half, quarter)]
+    # A table knows exactly which states it has seen followed up. Features may smooth over a slow drift.
+    if fitted.value.curve is not None and (earlier := half & ~quarter).any():
+        doubts.append(
+            _excess(sample, quarter / quarter.sum() - earlier / earlier.sum(), sample.batch.rewards)
+        )
+    return float(steps_to_come**2 * max(doubts))
+
+
+def _excess(sample: Sample, weights: FloatArray, errors: FloatArray) -> float:
+    """The square of a weighted sum, less what chance explains."""
+    centred = errors - (weights != 0) @ errors / np.count_nonzero(weights)
+    chance = sample.weighted_sum(weights, centred).standard_error ** 2
+    return max(float(weights @ errors) ** 2 - _CHANCE * chance, 0.0)
+
+
+def _build_up(sample: Sample, errors: FloatArray) -> float:
+    """How much more the errors add up to along a trajectory than unrelated ones would."""
+    unrelated = discounted_sums(errors**2, (sample.discounts * sample.batch.continues) ** 2)
+    return max(float(np.mean(sample.sum_ahead(errors) ** 2) - _LIKE_A_MARTINGALE * unrelated.mean()), 0.0)

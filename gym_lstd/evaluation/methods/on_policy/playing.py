@@ -1,0 +1,163 @@
+"""Playing a policy's episodes: how many, and how far."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gym_lstd.checks import IntArray
+from gym_lstd.data.episodes import Episode, to_transitions
+from gym_lstd.data.runner import Runner
+from gym_lstd.errors import UnsupportedError
+from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.fitting import FitOptions
+from gym_lstd.evaluation.methods.on_policy.tally import Tally
+from gym_lstd.evaluation.reservoir import shard_rows
+from gym_lstd.policies import Policy
+from gym_lstd.progress import progress_bar
+
+_SEEDS = 2**31 - 2**20
+_ENDLESS = 50_000  # steps of one episode, or ten times those asked for
+_WANTED_EPISODES = 20
+_FEWEST_BEFORE_STOPPING = 30
+_PLAYED_OUT = 2  # episodes that a discount does not cut short
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Trial:
+    """The episodes of one policy in an environment. Each one that is begun is played to its end.
+
+    Stopping at a fixed number of steps would drop the unfinished episodes, which are the long ones.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        policy: Policy,
+        estimand: Estimand,
+        events: Events | None,
+        options: FitOptions,
+        rng: np.random.Generator,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        self.runner, self.policy, self.names, self.progress = runner, policy, names, options.progress
+        self.estimand = estimand.under(runner.time_limit)
+        self._seeding, self._resetting, fitting = rng.spawn(3)
+        self._phase = self._seeding.random()
+        self._tally = Tally(self.estimand, events, options, fitting, policy)
+        self._episodes: list[Episode] = []
+        self._units: list[int] = []
+        self._shard_rows = shard_rows(runner.observation_space)
+        self.n_steps = self.n_episodes = 0
+
+    def play(self, seeds: Sequence[int], budget: int) -> list[Episode]:
+        """Play one episode from each seed. `budget` is the steps that the whole trial is meant to take."""
+        if sum(map(len, self._episodes)) >= self._shard_rows:
+            self._add_to(self._tally)
+            self._episodes, self._units = [], []
+        limits = self._limits(len(seeds), budget)
+        episodes = self.runner.play(seeds, limits.tolist())
+        if math.isinf(self.estimand.discounted_steps()):
+            _require_endings(episodes, max(10 * budget, _ENDLESS))
+        self._episodes += episodes
+        self._units += seeds
+        self.n_steps += sum(map(len, episodes))
+        self.n_episodes += len(episodes)
+        return episodes
+
+    def spend(self, n_steps: int, budget: int | None = None, fewest: int = 2) -> None:
+        """Play until about `n_steps` steps have been taken in all, and at least `fewest` episodes."""
+        with progress_bar("Playing episodes", n_steps, self.progress) as bar:
+            while count := max(self._affordable(n_steps), min(fewest - self.n_episodes, self.n_episodes + 1)):
+                episodes = self.play(self._seeding.integers(_SEEDS, size=count).tolist(), budget or n_steps)
+                bar.update(min(sum(map(len, episodes)), n_steps - bar.n))
+
+    def narrow_to(self, width: float, most_steps: int) -> Answer:
+        """Play until the 95% interval is no wider than `width`, or `most_steps` are spent.
+
+        Stopping at the first narrow interval would favour samples that happen to agree. So there are few
+        looks, the first comes after many episodes, and each aims past the mark (Stein, 1945; Hall, 1981).
+        """
+        self.spend(min(1000, most_steps), most_steps)
+        goal = max(self.n_steps * _FEWEST_BEFORE_STOPPING / self.n_episodes, self.n_steps)
+        while True:
+            self.spend(int(min(goal, most_steps)), most_steps)
+            answer = self.answer()
+            assert answer.start is not None
+            low, high = answer.start.interval()
+            if high - low <= width:
+                return answer
+            if goal >= most_steps:
+                concern = (
+                    f"The interval is {high - low:.3g} wide, not {width:.3g}, at the cap of {most_steps:,} steps. "
+                    "Raise n_steps."
+                )
+                return replace(answer, concerns=[*answer.concerns, concern])
+            goal = max(goal, self.n_steps) * float(np.clip(1.15 * ((high - low) / width) ** 2, 1.3, 5))
+
+    def answer(self) -> Answer:
+        """What the episodes so far show. More may be played afterwards."""
+        tally = self._tally.fork()
+        self._add_to(tally)
+        return tally.answer()
+
+    def _add_to(self, tally: Tally) -> None:
+        runner = self.runner
+        batch = to_transitions(
+            self._episodes, runner.observation_space, runner.action_space, names=self.names
+        )
+        units = np.repeat(self._units, list(map(len, self._episodes)))
+        tally.add(batch, units, self._episodes)
+
+    def _affordable(self, n_steps: int) -> int:
+        """How many more episodes to begin. Rounds grow, so that a poor guess of their length costs little."""
+        left = n_steps - self.n_steps
+        longest = self.estimand.horizon if self.estimand.gamma == 1 else None
+        safe = left // longest if longest else 0
+        if not self.n_episodes:
+            return max(min(safe, self._shard_rows // (longest or 1)), 1)
+        likely = min(left, self._shard_rows) * self.n_episodes / self.n_steps
+        count = round(
+            likely if likely < 4 or likely <= safe + 1 else max(min(0.8 * likely, 4 * self.n_episodes), safe)
+        )
+        return max(count, 0)
+
+    def _limits(self, count: int, budget: int) -> IntArray:
+        """The most steps for each of the next episodes."""
+        runner, estimand = self.runner, self.estimand
+        furthest = estimand.horizon or max(10 * budget, _ENDLESS)
+        if not runner.can_outrun:
+            furthest = min(furthest, runner.time_limit or furthest)
+        if estimand.gamma == 1:
+            return np.full(count, furthest)
+        limits = self._discounted_limits(count, budget)
+        return np.minimum(limits + (limits == runner.time_limit), furthest)  # so that the cut is ours
+
+    def _discounted_limits(self, count: int, budget: int) -> IntArray:
+        """Every episode runs for a while, and then stops with chance 1 - gamma at each step.
+
+        The steps of those that go on stand in for the others at no loss of weight. So late rewards are
+        seen and not extrapolated, and episodes are still about as long as under the time limit.
+        """
+        scale = 1 / (1 - self.estimand.gamma)
+        affordable = budget / _WANTED_EPISODES
+        usual = self.runner.time_limit or max(affordable, 4 * scale)
+        played_out = max(np.clip(affordable, 4.6 * scale, 14 * scale), usual)  # 1% is left, or a millionth
+        certain = usual if usual >= 4.6 * scale else max(usual - scale, scale)
+        if self.n_episodes and min(self.n_steps / self.n_episodes, certain + scale) > affordable:
+            certain = min(certain, max(affordable - scale, scale / 4))
+        numbers = self.n_episodes + np.arange(count)
+        # Evenly spread draws, so that some episodes are sure to go far.
+        draws = -np.log1p(-((self._phase + _GOLDEN * numbers) % 1))
+        limits = np.where(numbers < _PLAYED_OUT, min(played_out, max(budget / 4, 1)), certain + scale * draws)
+        return np.asarray(np.ceil(limits.clip(1, played_out)), dtype=np.int64)
+
+
+def _require_endings(episodes: Sequence[Episode], most: int) -> None:
+    if any(len(episode) >= most and not episode.terminated for episode in episodes):
+        raise UnsupportedError(
+            f"An episode had not ended after {most:,} steps, so the policy may go on for ever and have no "
+            "finite return. Pass horizon=, or gamma < 1 to estimate_value."
+        )

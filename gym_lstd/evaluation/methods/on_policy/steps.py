@@ -1,0 +1,113 @@
+"""The mean return of episodes of which some were cut short, without the Markov property.
+
+The estimate adds up, step by step, the share of episodes still running times their mean reward (Kaplan and
+Meier, 1958). An episode whose recording stopped hands its weight to those that carry on. If none stopped,
+this is the plain mean of the returns.
+"""
+
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.extremes import Course
+from gym_lstd.evaluation.fitting.sample import Starts, discounted_sums
+from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.transitions import Ending, Transitions
+
+# A step counts while its rows are many, or stand in for only a few episodes each.
+_MANY_ROWS = 30
+_HEAVIEST_ROW = 3.0
+_NOTABLE_WEIGHT = 0.05
+
+
+class StepWeights:
+    """A weight for each row of a batch that has starts, such that `weights @ rewards` is the mean return.
+
+    Attributes:
+        reach: how many steps the episodes show.
+        left_over: for each row, the weight of what follows it where no episode shows that.
+    """
+
+    def __init__(
+        self, batch: Transitions, units: IntArray, estimand: Estimand, usable: BoolArray | None = None
+    ) -> None:
+        self.batch, self.units, self.estimand = batch, units, estimand
+        self.count = int(batch.starts.sum())
+        known = batch.steps >= 0 if usable is None else usable
+        self.rows = rows = np.flatnonzero(known & (batch.steps < (estimand.horizon or np.inf)))
+        self.steps = steps = batch.steps[rows]
+        discounts = estimand.discounts(batch)[rows]
+        # A time limit may depend on the state, so no other episode can stand in for what follows it.
+        leaves = batch.endings[rows] == Ending.TIME_LIMIT
+
+        lags = self._lags()[rows]
+        shares = lags / np.bincount(steps, lags)[steps]
+        counts = np.append(np.bincount(steps), 0)
+        running = np.append(1, np.cumprod(np.bincount(steps, shares * discounts * ~leaves)))
+        light = running * counts[0] <= _HEAVIEST_ROW * counts
+        self.reach = reach = int(np.argmin((counts > 0) & (light | (counts >= _MANY_ROWS))))
+        leaves = (leaves | (steps == reach - 1)) & (discounts > 0)
+
+        # Where the next state was not recorded, what is left over begins a step earlier.
+        self._early = leaves & ~batch.next_known[rows]
+        self._rewards = np.where(self._early, 0, batch.rewards[rows])
+        self._onward, self._beyond = discounts * ~leaves, np.where(self._early, 1, discounts * leaves)
+        self._shares = shares * (steps < reach)
+        self.weights, self.left_over = np.zeros((2, len(batch)))
+        self.weights[rows] = running[steps] * self._shares
+        self.left_over[rows] = self.weights[rows] * self._beyond
+
+    def _lags(self) -> FloatArray:
+        """How much more each row is discounted than its step implies, because of the options before it."""
+        extra = self.batch.durations - 1
+        if not extra.any():
+            return np.ones(len(extra))
+        earlier = extra.cumsum() - extra
+        lags = self.estimand.gamma ** (earlier - earlier[np.arange(len(extra)) - self.batch.positions()[0]])
+        return np.asarray(lags + 1e-300)
+
+    def cut_states(self) -> Starts | None:
+        """The states from which the episodes do not show the way on; None if they are whole."""
+        weights = self.left_over[self.rows]
+        if not (cut := weights > 0).any():
+            return None
+        rows, early, shares = self.rows[cut], self._early[cut], weights[cut] / weights.sum()
+        both = spaces.concatenate(
+            [spaces.take(side, rows) for side in (self.batch.next_observations, self.batch.observations)]
+        )
+        observations = spaces.take(both, np.arange(len(rows)) + early * len(rows))
+        horizon, taken = self.estimand.horizon, round(shares @ (self.steps[cut] + ~early))
+        return Starts(observations, self.units[rows], shares, None if horizon is None else horizon - taken)
+
+    def estimate(self, beyond: float) -> tuple[Estimate, Course]:
+        """The mean return if the cut states are worth `beyond`, and how the episodes went."""
+        steps, weights = self.steps, self.weights[self.rows]
+        rewards = self._rewards + self._beyond * beyond
+        to_go = discounted_sums(
+            *(np.bincount(steps, self._shares * part) for part in (rewards, self._onward))
+        )
+        errors = rewards + self._onward * np.append(to_go, 0)[steps + 1] - to_go[steps]
+        units, episodes = np.unique(self.units[self.rows], return_inverse=True)
+        terms, lengths = (
+            np.bincount(episodes, part).astype(np.float64) for part in (weights * errors, weights)
+        )
+        estimate = Estimate.of_terms(float(to_go[0]), terms, units, self.count - 1)
+        course = Course(
+            returns=to_go[0] + len(terms) * terms,
+            lengths=self.count * lengths,
+            rewards=self.batch.rewards[self.weights >= _NOTABLE_WEIGHT * weights.max()],
+            progress=np.append(np.bincount(steps, weights * self._rewards)[: self.reach].cumsum(), to_go[0]),
+            any_terminated=bool(self.batch.terminated.any()),
+            longest=np.nan_to_num(self.estimand.discounted_steps(), posinf=0),
+        )
+        return estimate, course
+
+
+def whole_episodes(batch: Transitions, units: IntArray, estimand: Estimand) -> tuple[IntArray, FloatArray]:
+    """The last row of each episode that was seen from start to end, and the share of all that it stands for."""
+    unbroken = batch.steps == batch.positions()[0]
+    undiscounted = Estimand(horizon=estimand.horizon, as_played=estimand.as_played)
+    weights = StepWeights(batch, units, undiscounted, unbroken).weights
+    lasts = np.flatnonzero((weights > 0) & (undiscounted.discounts(batch) == 0))
+    return lasts, weights[lasts]

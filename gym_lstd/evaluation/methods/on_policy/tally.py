@@ -1,0 +1,203 @@
+"""From shards of a policy's own transitions to one answer. Every shard counts alike, whatever its place."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.data.episodes import Episode
+from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.events import outcomes_of
+from gym_lstd.evaluation.extremes import FEW_EPISODES, Course, Extremes
+from gym_lstd.evaluation.fitting import FitOptions, Fitted, fit_value
+from gym_lstd.evaluation.fitting.sample import Starts, row_units
+from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.methods.on_policy.extrapolation import checked_value
+from gym_lstd.evaluation.methods.on_policy.steps import StepWeights, whole_episodes
+from gym_lstd.evaluation.recording import Recording
+from gym_lstd.evaluation.reservoir import Reservoir
+from gym_lstd.evaluation.risk import Distribution
+from gym_lstd.evaluation.value_function import ValueFunction
+from gym_lstd.policies import Policy
+from gym_lstd.transitions import Transitions
+
+_NEGLIGIBLE = 1e-9
+_NOTABLE_SHARE = 0.02
+_LONG_RUN = 10  # times the steps that the discount leaves weight on
+
+Control = Callable[[StepWeights, Estimate], Estimate]
+
+
+@dataclass(eq=False)
+class _Shard:
+    """What one shard shows. `extrapolated` is the share of its weight that a fitted value supplied."""
+
+    count: int
+    start: Estimate | None = None
+    course: Course | None = None
+    extrapolated: float = 0.0
+    fitted: Fitted | None = None
+    concerns: list[str] = field(default_factory=list)
+    # Of its whole episodes.
+    returns: FloatArray = field(default_factory=lambda: np.zeros(0))
+    weights: FloatArray = field(default_factory=lambda: np.zeros(0))
+    units: IntArray = field(default_factory=lambda: np.zeros(0, np.int64))
+    outcomes: dict[str, BoolArray] = field(default_factory=dict)
+
+
+class Tally:
+    """Gathers the shards of one policy. With `events=None` single episodes are of no interest."""
+
+    def __init__(
+        self,
+        estimand: Estimand,
+        events: Events | None,
+        options: FitOptions,
+        rng: np.random.Generator,
+        policy: Policy | None = None,
+    ) -> None:
+        self.estimand, self.events, self.options, self.policy = estimand, events, options, policy
+        self._seed = int(rng.integers(2**63))
+        self._shards: list[_Shard] = []
+        self.reservoir = Reservoir(np.random.default_rng(self._seed))
+        self._episodes: Sequence[Episode] = ()
+
+    def add(
+        self,
+        batch: Transitions,
+        units: IntArray | None = None,
+        played: Sequence[Episode] | None = None,
+        control: Control | None = None,
+    ) -> None:
+        """Count in a shard whose rows are in order. `played` are its episodes, with their infos and seeds."""
+        units, self.estimand = row_units(batch) if units is None else units, self.estimand.for_log(batch)
+        shard = self._score(batch, units, control)
+        if self.events is not None and batch.starts.any():
+            lasts, shard.weights = whole_episodes(batch, units, self.estimand)
+            episodes = Recording.of(batch, lasts, played)
+            shard.returns, shard.units = episodes.returns, units[lasts]
+            shard.outcomes = outcomes_of(episodes, self.events)
+            self._episodes = self._episodes or episodes
+        for earlier in self._shards:
+            earlier.fitted = None
+        self._shards.append(shard)
+        self.reservoir.add(batch, units)
+
+    def fork(self) -> "Tally":
+        """A copy that can be added to on its own."""
+        twin = copy(self)
+        twin._shards, twin.reservoir = list(self._shards), self.reservoir.fork()
+        return twin
+
+    def _fit(self, batch: Transitions, units: IntArray, starts: Starts | None) -> Fitted:
+        rng = np.random.default_rng(self._seed)
+        return fit_value(batch, units, self.estimand, starts, self.options, rng, policy=self.policy)
+
+    def _score(self, batch: Transitions, units: IntArray, control: Control | None) -> _Shard:
+        estimand, count = self.estimand, int(batch.starts.sum())
+        long_runs = count < FEW_EPISODES and len(batch) > _LONG_RUN * count * estimand.discounted_steps()
+        if estimand.start_states is not None or not count or long_runs:
+            # Few rows follow a start here, or none, so the answer has to come from the others.
+            shard = _Shard(len(batch) if estimand.start_states is not None else count)
+            if starts := Starts.of(batch, units, estimand):
+                shard.start = self._extrapolate(shard, self._fit(batch, units, starts), 1.0, from_step=0)
+            return shard
+
+        shard, weights = _Shard(count), StepWeights(batch, units, estimand)
+        share, cut = float(weights.left_over.sum()), weights.cut_states()
+        beyond = Estimate.exactly(0.0)
+        if cut is not None and share > _NEGLIGIBLE:
+            beyond = self._extrapolate(shard, self._fit(batch, units, cut), share, weights.reach)
+        shard.start, shard.course = weights.estimate(beyond.value)
+        shard.start = Estimate.combination([shard.start, replace(beyond, value=0.0)], [1, share])
+        if control:
+            shard.start = control(weights, shard.start)
+        return shard
+
+    def _extrapolate(self, shard: _Shard, fitted: Fitted, share: float, from_step: int) -> Estimate:
+        """The value of the fit's start states, which carry this share of the answer."""
+        shard.fitted, shard.extrapolated = fitted, share
+        estimate, doubt = checked_value(fitted, self.estimand, from_step)
+        if np.isinf(estimate.doubt) and share < _NOTABLE_SHARE:
+            low, high = fitted.value.bounds  # so little rests on it that any likely value will do
+            estimate = replace(estimate, value=float(np.clip(estimate.value, low, high)))
+            return replace(estimate, doubt=(max(high, 0) - min(low, 0)) ** 2 / 4)
+        if share >= _NOTABLE_SHARE:
+            shard.concerns += fitted.value.diagnostics.concerns if np.isinf(estimate.doubt) else []
+            if doubt > max(estimate.terms @ estimate.terms, (_NOTABLE_SHARE * estimate.value) ** 2):
+                shard.concerns.append(
+                    f"{share:.0%} of the answer is extrapolated, and held-out episodes show that the "
+                    "observation alone does not predict what follows. The interval allows for that. Pass an "
+                    "environment id, or log whole episodes from these starts."
+                )
+        return estimate
+
+    def answer(self) -> Answer:
+        shards = [shard for shard in self._shards if shard.start is not None]
+        if not shards:
+            return Answer(None, partial(self._value, 1.0), "a fitted value")
+        shares = np.array([shard.count for shard in shards]) / sum(shard.count for shard in shards)
+        start = Estimate.combination([shard.start for shard in shards if shard.start], shares.tolist())
+        concerns = list(max(shards, key=lambda shard: len(shard.concerns)).concerns)
+        extrapolated = float(shares @ [shard.extrapolated for shard in shards])
+        method = "real episodes" + (
+            f", and a fitted value for the last {extrapolated:.0%}" if extrapolated >= 0.005 else ""
+        )
+        answer = Answer(start, partial(self._value, extrapolated), method, concerns)
+        if not (courses := [shard.course for shard in shards if shard.course]):
+            return replace(answer, method="a fitted value")
+        extremes = Extremes.of(Course.joined(courses))
+        start = extremes.allow_in(start, sum(shard.count for shard in shards))
+        answer = replace(answer, start=start, concerns=[*concerns, *extremes.concerns])
+        return answer if self.events is None else self._with_episodes(answer, shards, shares, extremes)
+
+    def _with_episodes(
+        self, answer: Answer, shards: list[_Shard], shares: FloatArray, extremes: Extremes
+    ) -> Answer:
+        """Add what single whole episodes show."""
+        returns, units = (np.concatenate([getattr(s, part) for s in shards]) for part in ("returns", "units"))
+        weights = np.concatenate([share * shard.weights for share, shard in zip(shares, shards, strict=True)])
+        outcomes = {
+            name: np.concatenate([s.outcomes.get(name, np.zeros(len(s.units), np.bool_)) for s in shards])
+            for name in dict.fromkeys(name for shard in shards for name in shard.outcomes)
+        }
+        answer = replace(answer, episodes=self._episodes, outcomes=outcomes)
+        if len(returns):
+            answer = replace(answer, average=extremes.allow_in(Estimate.of(returns, units), len(returns)))
+        if (missing := 1 - weights.sum()) > _NOTABLE_SHARE and missing > 1.5 / (len(returns) + 1):
+            refusal = (
+                f"The longest {missing:.0%} of episodes are never seen whole, and the others are no fair "
+                "sample. Log whole episodes, or pass a shorter horizon."
+            )
+            return replace(answer, distribution=refusal, events=dict.fromkeys(outcomes, refusal))
+        weights = weights / weights.sum()
+        count = float(1 / (weights @ weights))
+
+        def rate(happened: BoolArray) -> Estimate:
+            mean = float(weights @ happened)
+            return Estimate.of_terms(mean, weights * (happened - mean), units, count - 1).as_rate()
+
+        return replace(
+            answer,
+            distribution=Distribution(returns, weights, units, count, extremes.below, extremes.above),
+            events={name: rate(happened) for name, happened in outcomes.items()},
+        )
+
+    def _value(self, extrapolated: float) -> ValueFunction:
+        """The value function, whose coverage matters only as far as the answer was extrapolated."""
+        fitted = self._shards[0].fitted
+        if fitted is None:
+            batch, units = self.reservoir.contents()
+            fitted = self._fit(batch, units, Starts.of(batch, units, self.estimand))
+        found = fitted.value.diagnostics
+        if extrapolated < 1:
+            found = replace(
+                found,
+                state_coverage=1 - extrapolated * (1 - found.state_coverage),
+                effective_samples=max(found.effective_samples, sum(shard.count for shard in self._shards)),
+            )
+        return replace(fitted.value, diagnostics=found)

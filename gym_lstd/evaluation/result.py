@@ -1,0 +1,176 @@
+"""What `evaluate` returns."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gym_lstd import storage
+from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.data.episodes import Episode
+from gym_lstd.display import Card, Displayed
+from gym_lstd.errors import UnsupportedError
+from gym_lstd.evaluation import explanations
+from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.recording import Recording
+from gym_lstd.evaluation.risk import Distribution
+from gym_lstd.evaluation.value_function import ValueFunction
+from gym_lstd.spaces import Space
+from gym_lstd.storage.schema import stored
+
+_RISK_SHOWN = 0.05
+
+
+@stored("rates", "answers")
+@dataclass(frozen=True, eq=False, repr=False)
+class Rates(Mapping[str, Estimate]):
+    """How often each event happens. One that the data cannot tell is not listed, and says why if asked."""
+
+    answers: Mapping[str, Estimate | str]
+
+    def __getitem__(self, name: str) -> Estimate:
+        if isinstance(answer := self.answers[name], str):
+            raise UnsupportedError(f"The rate of {name!r} cannot be told. {answer}")
+        return answer
+
+    def __contains__(self, name: object) -> bool:
+        return name in list(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, answer in self.answers.items() if not isinstance(answer, str))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def __repr__(self) -> str:
+        return repr(dict(self.answers))
+
+
+@stored(
+    "evaluation",
+    "mean_return average gain events distribution episodes outcomes method alternatives concerns horizon "
+    "names observation_space settings fitted",
+)
+@dataclass(eq=False, repr=False)
+class Evaluation(Displayed):
+    """What a policy's episodes pay, how often events happen in them, and how sure that is.
+
+    Attributes:
+        mean_return: the mean undiscounted return of an episode, under the horizon.
+        average: the plain average of the real whole episodes, which off-policy are the logger's.
+        gain: off-policy, the mean return less the logger's; otherwise None.
+        events: the share of episodes in which each event happens.
+        episodes: the real whole episodes. Of a very long run or stream, only the first part.
+        outcomes: on-policy, whether each event happened in each of those.
+        method: how the mean return was reached.
+        alternatives: what other methods make of it.
+        concerns: reasons not to trust the answer, each with its remedy.
+        horizon: the most steps of an episode; None if only termination ends one.
+        names: of the observation's coordinates, if known.
+        settings: what was evaluated and how, as plain values.
+    """
+
+    mean_return: Estimate
+    average: Estimate | None
+    gain: Estimate | None
+    events: Rates
+    distribution: Distribution | str
+    episodes: Sequence[Episode]
+    outcomes: Mapping[str, BoolArray]
+    method: str
+    alternatives: Mapping[str, Estimate]
+    concerns: list[str]
+    horizon: int | None
+    names: Sequence[str] | None
+    observation_space: Space
+    settings: dict[str, object]
+    fitted: ValueFunction | Callable[[], ValueFunction] | str
+
+    @property
+    def value(self) -> ValueFunction:
+        """The return still to come from any state, `value(observations, steps_left)`. Fitted on first use."""
+        if isinstance(self.fitted, str):
+            raise UnsupportedError(f"This result was saved without a value function. {self.fitted}")
+        if not isinstance(self.fitted, ValueFunction):
+            self.fitted = self.fitted()
+        return self.fitted
+
+    @property
+    def returns(self) -> FloatArray:
+        """The return of each of the policy's episodes: real ones on-policy, and imagined ones off-policy."""
+        return self._known_distribution().returns
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether the policy's `predict` was asked for its deterministic action."""
+        return bool(self.settings["deterministic"])
+
+    def quantile(self, share: float) -> Estimate:
+        """The return that this share of episodes does not exceed."""
+        return self._known_distribution().quantile(share)
+
+    def cvar(self, share: float) -> Estimate:
+        """The mean return of the worst episodes, this share of them."""
+        return self._known_distribution().cvar(share)
+
+    def _known_distribution(self) -> Distribution:
+        if isinstance(self.distribution, str):
+            raise UnsupportedError(f"Quantiles and CVaR cannot be told. {self.distribution}")
+        return self.distribution
+
+    def explain(self, event: explanations.Event = None) -> explanations.Explanation:
+        """Short rules for where an event happens: a name, a function of an episode, or None for low return."""
+        return explanations.explain(
+            self._own_episodes(),
+            event,
+            outcomes=self.outcomes,
+            names=self.names,
+            space=self.observation_space,
+        )
+
+    def worst(self, n: int = 3, event: explanations.Event = None) -> list[explanations.BadEpisode]:
+        """The episodes that paid least, of all or of those with an event, and where each was lost."""
+        return explanations.worst_episodes(
+            self._own_episodes(), self.value, n=n, event=event, outcomes=self.outcomes, horizon=self.horizon
+        )
+
+    def _own_episodes(self) -> list[Episode]:
+        if self.settings["off_policy"]:
+            raise UnsupportedError(
+                "The episodes in a log are the logger's, so they do not show where this policy fails. Evaluate "
+                "it in an environment, or explain the logger with evaluate(None, log)."
+            )
+        return list(self.episodes)
+
+    def save(self, path: storage.FilePath) -> None:
+        """Write this to exactly `path`, a .npz that `gym_lstd.load` reads. Infos keep only their numbers."""
+        try:
+            fitted: ValueFunction | str = self.fitted if isinstance(self.fitted, str) else self.value
+        except UnsupportedError as error:
+            fitted = str(error)
+        episodes = self.episodes.shareable() if isinstance(self.episodes, Recording) else ()
+        storage.save(replace(self, fitted=fitted, episodes=episodes), path)
+
+    def card(self) -> Card:
+        settings = self.settings
+        rows = [("mean return", str(self.mean_return))]
+        if self.gain is not None:
+            rows.append(("gain over the logger", str(self.gain)))
+        if self.average is not None:
+            rows.append(
+                ("the logger's average" if settings["off_policy"] else "plain average", str(self.average))
+            )
+        for name, rate in self.events.answers.items():
+            rows.append((name, f"not known. {rate}" if isinstance(rate, str) else _as_percent(rate)))
+        if not isinstance(self.distribution, str):
+            rows.append((f"worst {_RISK_SHOWN:.0%} of episodes", str(self.cvar(_RISK_SHOWN))))
+        rows.append(("method", self.method))
+        limit = "" if self.horizon is None else f" of at most {self.horizon:,}"
+        title = (
+            f"{settings['policy']} on {settings['source']}: {settings['n_steps']:,} steps, "
+            f"in {settings['n_episodes']:,} episodes{limit}"
+        )
+        return Card(title[0].upper() + title[1:], rows, notes=[f"Caution: {one}" for one in self.concerns])
+
+
+def _as_percent(rate: Estimate) -> str:
+    value, low, high = (f"{100 * share:.3g}%" for share in (rate.value, *rate.interval()))
+    return f"{value} (95% interval {low} to {high})"
