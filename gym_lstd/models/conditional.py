@@ -17,6 +17,7 @@ _MOST_DONORS = 65_536
 _LEAST_LOG_SCALE, _MOST_LOG_SCALE = -6.0, 3.0
 _HUBER = 2.0  # in local scales
 _SCALE_PULL = 0.3
+_MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
 @dataclass(frozen=True)
@@ -118,21 +119,31 @@ class Conditional:
     ) -> None:
         self._cells = Cells(inputs, _CELL, rng)
         centres, scales, chances = self._split(self.network(inputs))
-        self._noise, self._largest = (
-            (numbers - centres) / scales,
-            np.abs(np.nan_to_num(numbers - centres)).max(axis=0),
+        members = self._cells.members
+        noise = (numbers - centres) / scales
+        for column in noise.T:
+            unknown = np.isnan(column)
+            column[unknown] = 0 if unknown.all() else rng.choice(column[~unknown], unknown.sum())
+        self._largest = np.abs(noise * scales).max(axis=0)
+        # A robust centre is not the mean where the noise is skewed. But much of a cell's mean is chance.
+        errors, sizes = (noise * scales)[members], scales[members].sum(axis=1)
+        overall = errors.sum(axis=(0, 1)) / sizes.sum(axis=0)
+        local = errors.sum(axis=1) / sizes - overall
+        chance = errors.var(axis=1) * members.shape[1] / sizes**2
+        real = (1 - np.median(chance, axis=0) * _MEDIAN_SQUARE / (np.median(local**2, axis=0) + 1e-30)).clip(
+            0
         )
-        for noise in self._noise.T:
-            unknown = np.isnan(noise)
-            noise[unknown] = 0 if unknown.all() else rng.choice(noise[~unknown], unknown.sum())
-        # A robust centre is not the mean where the noise is skewed.
-        self._skew = (self._noise * scales)[self._cells.members].sum(axis=1) / scales[
-            self._cells.members
-        ].sum(axis=1)
+        self._skew = overall + real * local
+        noise[members] -= ((1 - real) * local)[:, np.newaxis]
+        self._noise = noise
+
+        # Ranks within a cell tie the columns together, and leave their chances to the network.
         rows = np.arange(len(inputs))[:, np.newaxis]
         upto = chances.cumsum(axis=1, dtype=np.float64)[rows, classes] - np.arange(classes.shape[1])
-        self._spans = np.where(classes >= 0, chances[rows, classes], 1)
-        self._floors = np.where(classes >= 0, upto - self._spans, 0)
+        jitter = rng.random(classes.shape)
+        quantiles = np.where(classes >= 0, upto - jitter * chances[rows, classes], jitter)
+        self._ranks = np.zeros(classes.shape)
+        self._ranks[members] = quantiles[members].argsort(axis=1).argsort(axis=1)
 
     @cached_property
     def _worths(self) -> FloatArray:
@@ -155,9 +166,8 @@ class Conditional:
             draws[:, self._smooth] += line + self._unit * (centres + noise)
             means[:, self._smooth] += line + self._unit * (centres + scales * self._skew[cells])
         if len(self._classed):
-            quantiles = self._floors[donors] + self._spans[donors] * rng.random(
-                (len(donors), len(self._classed))
-            )
+            ranks = self._ranks[donors] + rng.random((len(donors), len(self._classed)))
+            quantiles = ranks / self._cells.members.shape[1]
             draws[:, self._classed] += self._choices[_at_quantiles(chances, self._edges, quantiles)]
             means[:, self._classed] += chances @ self._worths
         return draws, means

@@ -66,12 +66,13 @@ class LearnedModel(Model):
         changes = np.mean((later - now)[:, self._idle] ** 2 * shown[:, np.newaxis], axis=0)
         self._persistence = 1 - changes / (2 * now[:, self._idle].var(axis=0) + 1e-300)
 
-        if not shown.all():
-            later[~shown] = self._move(now[~shown], inputs[~shown], rng)[0]
+        def redraw(rows: IntArray) -> Singles:
+            return self.state(self._move(now[rows], inputs[rows], rng)[0])
+
         arrived = self.state(later)
-        self._ending = fit_endings(
-            np.hstack([arrived, inputs]), arrived.shape[1], log.terminated, units(log), rng
-        )
+        if not shown.all() and len(self._moving):
+            arrived[~shown] = redraw(np.flatnonzero(~shown))
+        self._ending = fit_endings(arrived, inputs, log.terminated, units(log), redraw, rng)
         typical = rng.permutation(len(inputs))[:_MOST_SCREENED]
         self._typical = inputs[typical]
         self._choices = self.state(now[typical]), taken[typical], held_out[typical], rng.spawn(1)[0]
