@@ -11,6 +11,7 @@ import numpy as np
 
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.policies.choices import Choices
 from gym_lstd.policies.randomness import Generator, own_stream
 from gym_lstd.spaces import Batch, Item, Space
 
@@ -54,6 +55,10 @@ class Policy(ABC):
 
     def probabilities(self, observations: Batch, masks: BoolArray | None = None) -> FloatArray | None:
         """For Discrete actions, their probabilities with shape (n, actions); None if it can only sample."""
+        return None
+
+    def choices(self, observations: Batch, masks: BoolArray | None = None) -> Choices | None:
+        """The distributions that it samples from; None if it does not sample or they cannot be read."""
         return None
 
     def critic(self, observations: Batch, rng: np.random.Generator) -> FloatArray | None:

@@ -1,43 +1,56 @@
 """The actions, values and hidden layers of each family of SB3 networks.
 
-Actions are drawn in NumPy with the caller's generator, from the parameters that the network outputs. That
-is faster than torch.distributions and uses no global state. Every method expects gradients to be off.
+Actions are drawn in NumPy with the caller's noise, from the parameters that the network outputs. That is
+faster than torch.distributions and uses no global state.
 """
 
-from copy import copy, deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
-from numpy.typing import NDArray
-from stable_baselines3.common.distributions import Distribution, SquashedDiagGaussianDistribution
-from stable_baselines3.common.policies import BaseModel
+from stable_baselines3.common.torch_layers import MlpExtractor
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray
-from gym_lstd.errors import UnsupportedError
-from gym_lstd.policies import sample_actions, seeded_global_random
+from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.errors import InvalidInputError
+from gym_lstd.policies import seeded_global_random
+from gym_lstd.policies.choices import Array, Categorical, Choices, Gaussian
+from gym_lstd.sb3.layers import Chain, InTorch, Lstm, features_of, tensors
+from gym_lstd.sb3.modules import acts_as_stock, frozen_copy, is_stock
 from gym_lstd.spaces import Batch
 
+__all__ = ["Network", "epsilon_greedy", "is_stock", "read_network"]
+
 _CRITIC_DRAWS = 8
-_ACTING_PARTS = (
-    *("predict", "_predict", "forward", "obs_to_tensor", "extract_features", "unscale_action"),
-    *("get_distribution", "_get_action_dist_from_latent", "action_dist"),
-)
+_ILLEGAL = np.float32(-1e8)  # the logit that MaskablePPO gives an illegal action
+_LOG_STD_RANGE = (-20, 2)  # that of SAC, TQC and CrossQ
+_NO_DEVIATION = np.zeros(1)
 
 
 class Network:
-    """Any SB3 policy, asked through its own `predict`. Subclasses know one family each."""
+    """Any SB3 policy, asked through its own `predict`. Subclasses know one family each.
+
+    Attributes:
+        memory_shape: that of a recurrent network's state in one episode, or None.
+    """
 
     critic_note = "This kind of model has no critic that can be read."
 
     def __init__(self, module: Any, deterministic: bool, epsilon: float) -> None:
-        self.module = _frozen_copy(module)
+        self.module = frozen_copy(module)
         self.action_space = self.module.action_space
         self.deterministic = deterministic
         self.epsilon = 0.0 if deterministic else epsilon
         self.uses_sde = any(getattr(part, "use_sde", False) for part in self.module.modules())
+        self.is_maskable = "MaskableActorCriticPolicy" in _stock_ancestors(module)
+        lstm = getattr(module, "lstm_hidden_state_shape", None)
+        self.memory_shape = lstm and (2, lstm[0], lstm[2])
+        self._read()
+
+    def _read(self) -> None:
+        """Find the layers that the other methods use."""
 
     @property
     def manner(self) -> str:
@@ -46,79 +59,101 @@ class Network:
             return "deterministic"
         return "sampling, with gSDE noise drawn afresh at every step" if self.uses_sde else "sampling"
 
-    def act(self, inputs: Batch, rng: np.random.Generator) -> NDArray[Any]:
+    def choices(self, inputs: Batch, masks: BoolArray | None, memory: Array | None) -> Choices | None:
+        """What the network offers, if that can be read. `memory` is moved on in place."""
+        return None
+
+    def predict(
+        self, inputs: Batch, rng: np.random.Generator, masks: BoolArray | None, memory: Array | None
+    ) -> Array:
+        """The actions of a network whose `choices` cannot be read."""
+        options: dict[str, object] = {"action_masks": masks} if self.is_maskable else {}
+        if memory is not None:
+            options["state"] = tuple(np.ascontiguousarray(memory.transpose(1, 2, 0, 3)))
         with seeded_global_random(rng):
             if self.uses_sde:
                 self.module.reset_noise(spaces.batch_length(inputs))
-            actions: NDArray[Any] = self.module.predict(inputs, deterministic=self.deterministic)[0]
+            actions, state = self.module.predict(inputs, deterministic=self.deterministic, **options)
+        if memory is not None:
+            memory[:] = np.transpose(state, (2, 0, 1, 3))
         if self.epsilon:
             explores = rng.random(len(actions)) < self.epsilon
             actions[explores] = rng.integers(self.action_space.n, size=explores.sum())
-        return actions
+        return np.asarray(actions)
 
-    def probabilities(self, inputs: Batch) -> FloatArray | None:
+    def values(self, inputs: Batch, rng: np.random.Generator) -> Array | None:
         return None
 
-    def values(self, inputs: Batch, rng: np.random.Generator) -> NDArray[Any] | None:
+    def hidden(self, inputs: Batch) -> Array | None:
         return None
 
-    def hidden(self, inputs: Batch) -> NDArray[Any] | None:
-        return None
 
-    def _in_env_units(self, actions: NDArray[Any]) -> NDArray[Any]:
-        space = self.action_space
-        actions = actions.reshape(-1, *space.shape)
-        if self.module.squash_output:
-            actions = self.module.unscale_action(actions)
-        return np.asarray(actions.clip(space.low, space.high), dtype=space.dtype)
+class _ToAction:
+    """From a network's outputs to a Box of actions, through tanh if it `squashes`."""
+
+    def __init__(self, space: Box, squashes: bool) -> None:
+        self.shape, self.dtype, self.squashes = space.shape, space.dtype, squashes
+        self.low, self.high = space.low.ravel(), space.high.ravel()
+        if squashes:
+            self.middle, self.reach = (self.high + self.low) / 2, (self.high - self.low) / 2
+
+    def __call__(self, outputs: Array) -> Array:
+        if self.squashes:
+            outputs = self.middle + self.reach * np.tanh(outputs)
+        actions: Array = np.minimum(np.maximum(outputs, self.low), self.high).astype(self.dtype, copy=False)
+        return actions if len(self.shape) == 1 else actions.reshape(outputs.shape[:-1] + self.shape)
 
 
 class ActorCritic(Network):
-    """PPO, A2C and TRPO."""
+    """PPO, A2C, TRPO, MaskablePPO and RecurrentPPO."""
 
     critic_note = "The value head, which was trained on the sampling policy."
 
-    def _actor(self, inputs: Batch) -> tuple[Any, NDArray[Any]]:
-        module = self.module
-        latent = module.mlp_extractor.forward_actor(_extract(module, module.pi_features_extractor, inputs))
-        return latent, module.action_net(latent).numpy()
-
-    def act(self, inputs: Batch, rng: np.random.Generator) -> Any:
-        latent, outputs = self._actor(inputs)
-        space = self.action_space
+    def _read(self) -> None:
+        module, space = self.module, self.action_space
+        body = module.mlp_extractor
+        self._features = features_of(module, module.pi_features_extractor)
+        self._lstm = Lstm(module.lstm_actor) if self.memory_shape else None
+        self._latent = Chain(body.policy_net if type(body) is MlpExtractor else InTorch(body.forward_actor))
+        self._head = Chain(module.action_net)
         if isinstance(space, Box):
-            if not self.deterministic:
-                outputs = outputs + self._deviation(latent) * rng.standard_normal(outputs.shape)
-            return self._in_env_units(np.tanh(outputs) if self.module.squash_output else outputs)
+            self._to_action = _ToAction(space, module.squash_output)
+            self._deviation = _deviations(module)
+        if self.memory_shape:
+            self.critic_note = "A recurrent critic is not a function of the observation."
+
+    def choices(self, inputs: Batch, masks: BoolArray | None, memory: Array | None) -> Choices:
+        features = self._features(inputs)
+        if self._lstm and memory is not None:
+            features = self._lstm(features, memory)
+        latent = self._latent(features)
+        outputs, space = self._head(latent), self.action_space
+        if isinstance(space, Box):
+            deviation = np.sqrt(latent**2 @ self._deviation**2) if self.uses_sde else self._deviation
+            return Gaussian(outputs, deviation, self._to_action)
+        if masks is not None:
+            if masks.shape != outputs.shape:
+                raise InvalidInputError(
+                    f"An action mask has {masks.shape[-1]} flags. Give {outputs.shape[1]}, as for {space}."
+                )
+            outputs = np.where(masks, outputs, _ILLEGAL)
         if isinstance(space, Discrete):
-            return self._choose(outputs, rng)
+            return Categorical(outputs)
         if isinstance(space, MultiDiscrete):
-            groups = np.split(outputs, space.nvec.cumsum()[:-1], axis=1)
-            return np.stack([self._choose(logits, rng) for logits in groups], axis=1)
-        threshold = 0 if self.deterministic else rng.logistic(size=outputs.shape)
-        return (outputs > threshold).astype(space.dtype)
+            return Categorical(outputs, space.nvec)
+        if not self.is_maskable:  # which has a logit for off as well as on
+            outputs = np.stack([np.zeros_like(outputs), outputs], axis=-1).reshape(len(outputs), -1)
+        return Categorical(outputs, np.full(outputs.shape[1] // 2, 2))
 
-    def _deviation(self, latent: Any) -> Any:
-        module = self.module
-        return _sde_deviation(module, latent) if self.uses_sde else module.log_std.exp().numpy()
+    def values(self, inputs: Batch, rng: np.random.Generator) -> Array | None:
+        return None if self.memory_shape else InTorch(self.module.predict_values)(inputs).ravel()
 
-    def _choose(self, logits: NDArray[Any], rng: np.random.Generator) -> Any:
-        return logits.argmax(axis=1) if self.deterministic else sample_actions(_softmax(logits), rng)
-
-    def probabilities(self, inputs: Batch) -> FloatArray | None:
-        if not isinstance(self.action_space, Discrete):
+    def hidden(self, inputs: Batch) -> Array | None:
+        if self.memory_shape:
             return None
-        _, logits = self._actor(inputs)
-        return _epsilon_greedy(logits, 0.0) if self.deterministic else _softmax(logits)
-
-    def values(self, inputs: Batch, rng: np.random.Generator) -> Any:
-        return self.module.predict_values(_tensors(inputs)).numpy().ravel()
-
-    def hidden(self, inputs: Batch) -> Any:
         module = self.module
-        return module.mlp_extractor.forward_critic(
-            _extract(module, module.vf_features_extractor, inputs)
-        ).numpy()
+        features = features_of(module, module.vf_features_extractor)
+        return Chain(features, InTorch(module.mlp_extractor.forward_critic))(inputs)
 
 
 class QLearner(Network):
@@ -129,34 +164,32 @@ class QLearner(Network):
         "trained for the greedy policy, so they leave out the cost of later exploration."
     )
 
+    def _read(self) -> None:
+        name = "q_net" if hasattr(self.module, "q_net") else "quantile_net"
+        net = getattr(self.module, name)
+        layers = getattr(net, name)
+        self._hidden = Chain(features_of(net, net.features_extractor), layers[:-1])
+        self._head = Chain(layers[-1])
+        self.deterministic = not self.epsilon
+
     @property
     def manner(self) -> str:
         return f"epsilon-greedy with epsilon {self.epsilon:.3g}" if self.epsilon else "greedy"
 
-    @property
-    def _net(self) -> Any:
-        return self.module.q_net if hasattr(self.module, "q_net") else self.module.quantile_net
+    def _action_values(self, inputs: Batch) -> Array:
+        outputs, count = self._head(self._hidden(inputs)), self.action_space.n
+        return outputs if outputs.shape[1] == count else outputs.reshape(len(outputs), -1, count).mean(axis=1)
 
-    def _action_values(self, inputs: Batch) -> Any:
-        outputs = self._net(_tensors(inputs))
-        return (outputs.mean(dim=1) if outputs.ndim == 3 else outputs).numpy()
+    def choices(self, inputs: Batch, masks: BoolArray | None, memory: Array | None) -> Choices:
+        scores = self._action_values(inputs)
+        return Categorical(np.log(epsilon_greedy(scores, self.epsilon)) if self.epsilon else scores)
 
-    def act(self, inputs: Batch, rng: np.random.Generator) -> Any:
-        if self.epsilon:
-            return sample_actions(self.probabilities(inputs), rng)
-        return self._action_values(inputs).argmax(axis=1)
-
-    def probabilities(self, inputs: Batch) -> FloatArray:
-        return _epsilon_greedy(self._action_values(inputs), self.epsilon)
-
-    def values(self, inputs: Batch, rng: np.random.Generator) -> Any:
+    def values(self, inputs: Batch, rng: np.random.Generator) -> Array:
         action_values = self._action_values(inputs)
-        return (_epsilon_greedy(action_values, self.epsilon) * action_values).sum(axis=1)
+        return np.asarray((epsilon_greedy(action_values, self.epsilon) * action_values).sum(axis=1))
 
-    def hidden(self, inputs: Batch) -> Any:
-        net = self._net
-        layers = net.q_net if hasattr(net, "q_net") else net.quantile_net
-        return layers[:-1](_extract(net, net.features_extractor, inputs)).numpy()
+    def hidden(self, inputs: Batch) -> Array:
+        return self._hidden(inputs)
 
 
 class DeterministicActor(Network):
@@ -167,28 +200,33 @@ class DeterministicActor(Network):
         "and takes a minimum, so they run low by design; DDPG has one network and neither device."
     )
 
-    @property
-    def manner(self) -> str:
-        return "deterministic"
+    def _read(self) -> None:
+        actor = self.module.actor
+        self._hidden = Chain(features_of(actor, actor.features_extractor), actor.mu[:-2])
+        self._mean = Chain(actor.mu[-2])  # the last layer is the tanh
+        self._to_action = _ToAction(self.action_space, squashes=True)
+        self.deterministic = True
 
-    def _scaled_actions(self, inputs: Batch, rng: np.random.Generator, draws: int) -> Any:
-        """Up to `draws` batches of actions in [-1, 1]."""
-        return self.module.actor(_tensors(inputs)).numpy()[np.newaxis]
+    def choices(self, inputs: Batch, masks: BoolArray | None, memory: Array | None) -> Gaussian:
+        latent = self._hidden(inputs)
+        deviation = _NO_DEVIATION if self.deterministic else self._deviation_at(latent)
+        return Gaussian(self._mean(latent), deviation, self._to_action)
 
-    def act(self, inputs: Batch, rng: np.random.Generator) -> NDArray[Any]:
-        return self._in_env_units(self._scaled_actions(inputs, rng, 1)[0])
+    def _deviation_at(self, latent: Array) -> Array:
+        return _NO_DEVIATION
 
-    def values(self, inputs: Batch, rng: np.random.Generator) -> Any:
-        tensors = _tensors(inputs)
-        draws = torch.tensor(self._scaled_actions(inputs, rng, _CRITIC_DRAWS), dtype=torch.float32)
-        return np.mean([self._combine(self.module.critic(tensors, a)).numpy() for a in draws], axis=0)
+    def values(self, inputs: Batch, rng: np.random.Generator) -> Array:
+        offered = self.choices(inputs, None, None)
+        noise = offered.noise(rng, 1 if self.deterministic else _CRITIC_DRAWS, len(offered.mean))
+        draws = np.tanh(offered.mean + offered.deviation * noise).astype(np.float32)
+        critic = partial(self.module.critic, tensors(inputs))
+        return np.asarray(np.mean([self._combine(critic(tensors(a))).numpy() for a in draws], axis=0))
 
     def _combine(self, critics: Any) -> Any:
         return torch.cat(critics, dim=1).amin(dim=1)
 
-    def hidden(self, inputs: Batch) -> Any:
-        actor = self.module.actor
-        return actor.mu[:-2](_extract(actor, actor.features_extractor, inputs)).numpy()
+    def hidden(self, inputs: Batch) -> Array:
+        return self._hidden(inputs)
 
 
 class SoftActor(DeterministicActor):
@@ -198,19 +236,21 @@ class SoftActor(DeterministicActor):
         "The least of the Q-networks, averaged over the evaluated policy's actions. It includes the entropy "
         "bonus of later steps, so it is another quantity than the return, and a gap is not critic error."
     )
-    manner = Network.manner
 
-    def _scaled_actions(self, inputs: Batch, rng: np.random.Generator, draws: int) -> Any:
+    def _read(self) -> None:
         actor = self.module.actor
-        mean, log_std, sde = actor.get_action_dist_params(_tensors(inputs))
-        if self.deterministic:
-            return np.tanh(mean.numpy())[np.newaxis]
-        deviation = _sde_deviation(actor, sde["latent_sde"]) if sde else log_std.exp().numpy()
-        return np.tanh(mean.numpy() + deviation * rng.standard_normal((draws, *mean.shape)))
+        self._hidden = Chain(features_of(actor, actor.features_extractor), actor.latent_pi)
+        self._mean = Chain(actor.mu)
+        self._to_action = _ToAction(self.action_space, squashes=True)
+        if self.uses_sde:
+            self._variance = _deviations(actor) ** 2
+        else:
+            self._log_deviation = Chain(actor.log_std)
 
-    def hidden(self, inputs: Batch) -> Any:
-        actor = self.module.actor
-        return actor.latent_pi(_extract(actor, actor.features_extractor, inputs)).numpy()
+    def _deviation_at(self, latent: Array) -> Array:
+        if self.uses_sde:
+            return np.asarray(np.sqrt(latent**2 @ self._variance))
+        return np.asarray(np.exp(self._log_deviation(latent).clip(*_LOG_STD_RANGE)))
 
 
 class QuantileSoftActor(SoftActor):
@@ -226,88 +266,54 @@ class QuantileSoftActor(SoftActor):
         return critics.mean(dim=(1, 2))
 
 
+class SearchedActor(Network):
+    """ARS."""
+
+    def _read(self) -> None:
+        module = self.module
+        layers = module.action_net[:-1] if module.squash_output else module.action_net
+        self._outputs = Chain(features_of(module, module.features_extractor), layers)
+        self.deterministic = True
+        if isinstance(self.action_space, Box):
+            self._to_action = _ToAction(self.action_space, module.squash_output)
+
+    def choices(self, inputs: Batch, masks: BoolArray | None, memory: Array | None) -> Choices:
+        if isinstance(self.action_space, Box):
+            return Gaussian(self._outputs(inputs), _NO_DEVIATION, self._to_action)
+        return Categorical(self._outputs(inputs))
+
+
 _FAMILIES: dict[str, type[Network]] = {
     "ActorCriticPolicy": ActorCritic,
+    "MaskableActorCriticPolicy": ActorCritic,
     "DQNPolicy": QLearner,
     "QRDQNPolicy": QLearner,
     "TD3Policy": DeterministicActor,
     "SACPolicy": SoftActor,
     "CrossQPolicy": SoftActor,
     "TQCPolicy": QuantileSoftActor,
+    "ARSPolicy": SearchedActor,
 }
-_REFUSED = {
-    "RecurrentActorCriticPolicy": (
-        "A recurrent policy acts on its memory, so its value is not a function of the observation. "
-        "Evaluate a memoryless policy, such as one on stacked frames."
-    ),
-    "MaskableActorCriticPolicy": (
-        "A maskable policy needs the legal actions of every state, and takes illegal ones without them. "
-        "Pass a function that supplies them: lambda obs: model.predict(obs, action_masks=masks_of(obs))[0]."
-    ),
-}
-
-
-def is_stock(code: Any) -> bool:
-    """Whether a class or method is SB3's own."""
-    return str(getattr(code, "__module__", "")).startswith(("stable_baselines3.", "sb3_contrib."))
 
 
 def read_network(module: Any, deterministic: bool, epsilon: float) -> Network:
     """The reader for an SB3 policy. One that overrides how it acts is only asked through `predict`."""
-    ancestors = [cls.__name__ for cls in type(module).__mro__ if is_stock(cls)]
-    for name, reason in _REFUSED.items():
-        if name in ancestors:
-            raise UnsupportedError(reason)
-    families = [_FAMILIES[name] for name in ancestors if name in _FAMILIES]
-    return (families[0] if families and _acts_as_stock(module) else Network)(module, deterministic, epsilon)
+    families = [_FAMILIES[name] for name in _stock_ancestors(module) if name in _FAMILIES]
+    return (families[0] if families and acts_as_stock(module) else Network)(module, deterministic, epsilon)
 
 
-def _acts_as_stock(module: Any) -> bool:
-    # Swapping this in is a common way to squash PPO's actions, and it overrides no method.
-    if isinstance(getattr(module, "action_dist", None), SquashedDiagGaussianDistribution):
-        return False
-    actors = [module, *(getattr(module, name, module) for name in ("actor", "q_net", "quantile_net"))]
-    return all(is_stock(getattr(actor, name, BaseModel)) for actor in actors for name in _ACTING_PARTS)
+def _stock_ancestors(module: object) -> list[str]:
+    return [cls.__name__ for cls in type(module).__mro__ if is_stock(cls)]
 
 
-def _frozen_copy(module: Any) -> Any:
-    """A private copy on the CPU in evaluation mode, without optimisers or the last training step's graph."""
-    replacements: dict[int, Any] = {}
-    for part in module.modules():
-        for value in vars(part).values():
-            if isinstance(value, torch.optim.Optimizer):
-                replacements[id(value)] = None
-            elif isinstance(value, torch.Tensor):
-                replacements[id(value)] = value.detach().cpu().clone()
-            elif isinstance(value, Distribution):
-                replacements[id(value)] = blank = copy(value)
-                for name, cached in vars(value).items():
-                    if isinstance(cached, torch.Tensor | torch.distributions.Distribution | list):
-                        setattr(blank, name, None)
-    return deepcopy(module, replacements).cpu().eval().requires_grad_(False)
+def _deviations(actor: Any) -> Array:
+    """Those of the noise, or of gSDE's matrix. With that drawn afresh each step, its noise is Gaussian."""
+    return np.asarray(
+        (actor.action_dist.get_std(actor.log_std) if actor.use_sde else actor.log_std.exp()).numpy()
+    )
 
 
-def _tensors(inputs: Batch) -> Any:
-    # The copy is for read-only and reversed arrays, which torch cannot share.
-    return spaces.map_batch(lambda array: torch.from_numpy(np.array(array)), inputs)
-
-
-def _extract(model: Any, extractor: Any, inputs: Batch) -> Any:
-    return BaseModel.extract_features(model, _tensors(inputs), extractor)
-
-
-def _sde_deviation(actor: Any, latent: Any) -> Any:
-    """The deviation of gSDE's noise when its matrix is drawn afresh, which makes the noise Gaussian."""
-    return (latent**2 @ actor.action_dist.get_std(actor.log_std) ** 2).sqrt().numpy()
-
-
-def _softmax(logits: NDArray[Any]) -> FloatArray:
-    weights: FloatArray = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
-    weights /= weights.sum(axis=1, keepdims=True)
-    return weights
-
-
-def _epsilon_greedy(scores: NDArray[Any], epsilon: float) -> FloatArray:
+def epsilon_greedy(scores: Array, epsilon: float) -> FloatArray:
     probabilities = np.full(scores.shape, epsilon / scores.shape[1])
     probabilities[np.arange(len(scores)), scores.argmax(axis=1)] += 1 - epsilon
     return probabilities

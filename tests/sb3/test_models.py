@@ -205,19 +205,6 @@ def test_an_algorithm_that_acts_its_own_way_is_refused():
         resolve(Contrary("MlpPolicy", "CartPole-v1"), "CartPole-v1")
 
 
-@pytest.mark.parametrize(
-    ("name", "kind", "reason"),
-    [("RecurrentPPO", "MlpLstmPolicy", "memory"), ("MaskablePPO", "MlpPolicy", "legal")],
-)
-def test_recurrent_and_masked_policies_are_refused(train, tmp_path, name, kind, reason):
-    small = {"lstm_hidden_size": 2} if name == "RecurrentPPO" else {}
-    model = train(name, "CartPole-v1", kind, steps=0, policy_kwargs=small)
-    model.save(tmp_path / "model")
-    for policy in (model, model.policy, tmp_path / "model.zip"):
-        with pytest.raises(UnsupportedError, match=reason):
-            resolve(policy, "CartPole-v1")
-
-
 @pytest.mark.parametrize("pair", [(Discrete(3, start=1), Discrete(2)), (Discrete(3), Discrete(2, start=-1))])
 def test_offset_discrete_spaces_are_refused(train, toy, pair):
     with pytest.raises(UnsupportedError, match="ignores the start"):
