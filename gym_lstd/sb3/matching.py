@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env.stacked_observations import StackedObservations
 
@@ -15,7 +16,14 @@ from gym_lstd.sb3.frame_stack import FrameStack, StackedArray, parts
 from gym_lstd.sb3.networks import is_stock, read_network
 from gym_lstd.sb3.policy import SB3Policy
 from gym_lstd.sb3.preprocessing import Preprocessing, Scaling, Statistics, fits
-from gym_lstd.sb3.provenance import find_statistics, given_statistics, was_normalised
+from gym_lstd.sb3.provenance import (
+    Doubt,
+    doubt_of_vec_normalize,
+    doubt_of_wrapper,
+    find_statistics,
+    given_statistics,
+    was_normalised,
+)
 from gym_lstd.sb3.vec_env import Stacking, Wrappers
 from gym_lstd.spaces import Space
 from gym_lstd.transitions import Transitions
@@ -24,9 +32,15 @@ from gym_lstd.transitions import Transitions
 class Model:
     """An SB3 algorithm, bare policy or `SavedModel`, with the statistics that it must be run with."""
 
-    def __init__(self, model: Any, deterministic: bool, vec_normalize: Any, of_source: Statistics | None):
+    def __init__(
+        self,
+        model: BaseAlgorithm | BasePolicy | SavedModel,
+        deterministic: bool,
+        vec_normalize: object,
+        of_source: Statistics | None,
+    ):
         self._saved = model if isinstance(model, SavedModel) else None
-        self._model = model = model.load() if self._saved else model
+        self._model = model = model.load() if isinstance(model, SavedModel) else model
         module = model.policy if isinstance(model, BaseAlgorithm) else model
         if module is not model and not is_stock(model.predict):
             raise UnsupportedError(
@@ -38,6 +52,7 @@ class Model:
         self.action_space: Space = module.action_space
         for space in (self.observation_space, self.action_space):
             _require_zero_start(space)
+        self._told = vec_normalize is not None
         if vec_normalize is None:
             self.statistics = find_statistics(model, self._saved, of_source)
         else:
@@ -54,11 +69,6 @@ class Model:
                     f"The model has {kind} of {wanted}, and the source of {given}. Pass the environment that "
                     "it was trained on, with the same wrappers, or data logged from that."
                 )
-        if _is_unbounded(self.observation_space) and not _is_unbounded(observation_space):
-            raise InvalidInputError(
-                f"The model's observations are unbounded and the source's are {observation_space}, so it was "
-                "trained behind a wrapper such as NormalizeObservation. Pass the environment with it."
-            )
         scale = None if was_normalised(self._model, self._saved) else 1.0
         return SB3Policy(
             type(self._model).__name__,
@@ -67,6 +77,14 @@ class Model:
             getattr(self._model, "gamma", None),
             self.statistics.reward_scale if self.statistics else scale,
         )
+
+    def doubt(self, observation_space: Space) -> Doubt | None:
+        """Why the model may not take the raw observations of a source with this space, if it may not."""
+        if self._told or self.statistics:
+            return None
+        if _is_unbounded(self.observation_space) and not _is_unbounded(observation_space):
+            return doubt_of_wrapper(self._model, self._saved, observation_space)
+        return doubt_of_vec_normalize(self._model, self._saved)
 
     def stacking(self, frame: Space) -> Stacking | None:
         """The stacking that an environment with observations of `frame` needs for this model."""
