@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from gym_lstd import storage
 from gym_lstd.data.buffer import ReplayBuffer
+from gym_lstd.data.probe import settle
 from gym_lstd.data.recipe import EnvRecipe
 from gym_lstd.data.sources import Source, is_a, open_source, source_spaces
 from gym_lstd.errors import InvalidInputError
@@ -155,7 +156,9 @@ def _resolve_sb3(policy: Any, source: Any, deterministic: bool, vec_normalize: A
         source = source.stacked(stack) if isinstance(source, EnvRecipe) else stack.wrap(source)
 
     if model:
-        return model.policy(*source_spaces(source)), source
+        actor = model.policy(*source_spaces(source))
+        settle(model.doubt(source_spaces(source)[0]), actor, source)
+        return actor, source
     own = _as_policy(policy, action_space, deterministic)
     if policy is None or own is policy:
         return own, source

@@ -35,6 +35,9 @@ class Policy(ABC):
     critic_note: str = "The policy has no critic."
     """What quantity `critic` gives and why it may differ from the value, or why there is none."""
 
+    training_returns: FloatArray | None = None
+    """The returns of its last episodes in training, if it knows."""
+
     has_memory: bool = False
     """Whether it is known to act on earlier steps too. Then only its `actor` can be asked for actions."""
 
