@@ -54,7 +54,7 @@ class Extremes:
     concerns: tuple[str, ...]
 
     @classmethod
-    def of(cls, course: Course) -> "Extremes":
+    def of(cls, course: Course, noun: str = "episodes") -> "Extremes":
         """An unseen episode might be a standard deviation off, or of one of these kinds.
 
         It might fail at the worst moment. If none has terminated, it might do so halfway and be spared the
@@ -76,9 +76,10 @@ class Extremes:
                 "vary. Run or log more steps."
             )
         if spread <= _SAME * largest and count > 1:
-            below.append(largest or 1.0)
-            above.append(largest or 1.0)
-            concerns.append(_all_the_same(count, largest))
+            one_reward = np.abs(np.diff(progress, prepend=0)).max() or 1.0
+            below.append(one_reward)
+            above.append(one_reward)
+            concerns.append(_all_the_same(count, noun, largest))
         for sign, side, name in (-1, below, "low"), (1, above, "high"):
             if reach := _heavy_reach(sign * course.rewards, count * spread**2):
                 side.append(reach)
@@ -93,16 +94,24 @@ class Extremes:
         return replace(estimate, unseen=(self.below / (count + 1), self.above / (count + 1)))
 
 
+def allow_for_steps(estimate: Estimate, rewards: FloatArray, steps_worth: float) -> tuple[Estimate, list[str]]:
+    """The same for a value that pools all steps, and adds up about `steps_worth` of them."""
+    each = Course(rewards, np.ones(1), rewards, rewards.mean(keepdims=True), any_terminated=True, longest=0)
+    extremes = Extremes.of(each, noun="steps")
+    share = steps_worth / len(rewards)
+    return replace(estimate, unseen=(share * extremes.below, share * extremes.above)), list(extremes.concerns)
+
+
 def _skewness(values: FloatArray | IntArray) -> float:
     spread = values.std()
     return float(np.mean((values - values.mean()) ** 3) / spread**3) if spread > _SAME else 0.0
 
 
-def _all_the_same(count: int, largest_reward: float) -> str:
+def _all_the_same(count: int, noun: str, largest_reward: float) -> str:
     scale = "" if largest_reward else " No reward was seen, so the interval takes one to be of size 1."
     return (
-        f"All {count:,} episodes paid the same. Unless nothing is random, another outcome may still come in "
-        f"up to {100 * (1 - 0.05 ** (1 / count)):.2g}% of them.{scale} Run more episodes to rule it out."
+        f"All {count:,} {noun} paid the same. Unless nothing is random, another outcome may still come in "
+        f"up to {100 * (1 - 0.05 ** (1 / count)):.2g}% of them.{scale} Run more {noun} to rule it out."
     )
 
 

@@ -15,7 +15,7 @@ from gym_lstd.spaces import Batch
 from gym_lstd.storage.schema import migrates, stored
 
 _ROUNDING = 1e-9
-_PADDING_EPISODES = 4.0
+_PADDING_EPISODES = 8.0
 
 
 @stored("scored_estimate", "value terms units freedom doubt unseen bounds padding")
@@ -143,7 +143,9 @@ class Estimate:
         student = float(stdtrit(freedom, (1 + level) / 2))
         # The variance grows toward the longer tail, at the rate of the third moment over the second.
         lean = min(student, 1.5 * ndtri((1 + level) / 2)) ** 2 * float((terms**3).sum()) / 2
-        long, short = np.hypot(student, lean) + abs(lean), np.hypot(student, lean) - abs(lean)
+        long = np.hypot(student, lean) + abs(lean)
+        # A strong lean may be one outlier's doing, and the next may fall on the other side.
+        short = max(long - 2 * abs(lean), student * min(0.9 + 0.1 * lean**2, 1))
         # Few episodes show their own skew poorly, so the short side is given back, and then both a little.
         spare = max(2 * student * (1 + min(_PADDING_EPISODES / freedom, self.padding)) - long - short, 0)
         back = min(spare, student - short)

@@ -117,7 +117,7 @@ class Evaluation(Displayed):
         return self.distribution
 
     def explain(self, event: explanations.Event = None) -> explanations.Explanation:
-        """Short rules for where an event happens: a name, a function of an episode, or None for low return."""
+        """Short rules for where an event happens. Give its name, a function, or None for low return."""
         return explanations.explain(
             self._own_episodes(),
             event,
@@ -135,8 +135,8 @@ class Evaluation(Displayed):
     def _own_episodes(self) -> list[Episode]:
         if self.settings["off_policy"]:
             raise UnsupportedError(
-                "The episodes in a log are the logger's, so they do not show where this policy fails. Evaluate "
-                "it in an environment, or explain the logger with evaluate(None, log)."
+                "The episodes in a log are the logger's, so they do not show where this policy fails. "
+                "Evaluate it in an environment, or explain the logger with evaluate(None, log)."
             )
         return list(self.episodes)
 

@@ -12,6 +12,7 @@ from gym_lstd.storage.schema import stored
 
 _DRAWS = 4000
 _RECORDS = 5
+_LEAP = 10.0  # standard errors of the mean
 _MOST_GROUPS = 300
 
 
@@ -74,8 +75,9 @@ class Distribution:
         draws /= draws.sum(axis=1, keepdims=True)
         mean = weights @ returns
         # The next record may fall well beyond the last.
-        lowest = min(mean - self.below, returns[0] - np.ptp(returns[:_RECORDS]))
-        highest = max(mean + self.above, returns[-1] + np.ptp(returns[-_RECORDS:]))
+        leap = _LEAP * returns.std() / np.sqrt(self.count)
+        lowest = min(mean - self.below, returns[0] - max(np.ptp(returns[:_RECORDS]), leap))
+        highest = max(mean + self.above, returns[-1] + max(np.ptp(returns[-_RECORDS:]), leap))
         lows = statistic(np.append(lowest, points), np.roll(draws, 1, axis=1), share)
         highs = statistic(np.append(points, highest), draws, share)
 

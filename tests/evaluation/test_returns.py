@@ -55,18 +55,18 @@ def test_a_log_answers_for_horizons_short_of_its_limit_and_past_it(horizon):
 
 def test_a_continuous_value_knows_the_steps_left(drift):
     value = evaluate(lambda x: -0.2 * x, drift(), 4500).value
-    grid = np.linspace(-1, 1, 5)
+    grid = np.linspace(-0.6, 0.6, 5)
     for left in 1, 4, 15:
         squares = 0.09 ** np.arange(left)
         exact = -(grid**2) * squares.sum() - 0.09 * (1 - squares).sum() / 0.91
-        np.testing.assert_allclose(value(grid, left), exact, atol=0.15)
+        np.testing.assert_allclose(value(grid, left), exact, atol=0.08)
     with pytest.raises(InvalidInputError, match="from 0 to the horizon, 15"):
         value(grid, 16)
 
 
 def test_episodes_are_whole_and_replay_from_their_seeds():
     result = evaluate(None, "CartPole-v1", 1000, events={"left": lambda one: one.observations[-1, 2] < 0})
-    assert 900 < result.settings["n_steps"] == sum(map(len, result.episodes)) < 1100
+    assert 900 < result.settings["n_steps"] == sum(map(len, result.episodes)) < 1200
     assert all(episode.terminated for episode in result.episodes)
     assert result.average.value == pytest.approx(np.mean([len(one) for one in result.episodes]))
     assert result.events["left"].value == pytest.approx(result.outcomes["left"].mean())

@@ -32,7 +32,8 @@ def test_one_step_episodes_give_students_interval():
     rewards = np.random.default_rng(0).normal(size=50)
     batch = unit_rewards(np.zeros(50, int), np.zeros(50, int), rewards=rewards, terminated=np.ones(50))
     expected = stats.ttest_1samp(rewards, 0).confidence_interval(0.9)
-    assert estimate_value(None, batch, 0.9).interval(0.9) == pytest.approx(tuple(expected), abs=0.005)
+    low, high = estimate_value(None, batch, 0.9).interval(0.9)
+    assert low <= expected.low < expected.high <= high < low + 1.1 * np.ptp(expected)
 
 
 def test_policies_are_ranked_and_shared_data_sharpens_their_difference():
@@ -103,10 +104,13 @@ def test_values_respect_the_bounds_of_the_rewards():
 
 @pytest.mark.parametrize("observations", [np.arange(101) % 5, np.linspace(0, 1, 101), np.full(101, 0.5)])
 def test_zero_rewards_are_worth_zero(observations):
-    value = estimate_value(
-        None, unit_rewards(observations[:-1], observations[1:], rewards=np.zeros(100)), 0.9
-    )
-    assert (value.start_value, value(observations).tolist()) == (0, [0] * 101)
+    batch = unit_rewards(observations[:-1], observations[1:], rewards=np.zeros(100))
+    value = estimate_value(None, batch, 0.9)
+    # The fit itself must be zero, and not only the bounds that the rewards put on it.
+    assert (value.features(observations) @ value.coef + value.intercept).tolist() == [0] * 101
+    low, high = value.interval()
+    assert low < value.start_value == 0 < high
+    assert any("No reward was seen" in concern for concern in value.diagnostics.concerns)
 
 
 def test_a_seed_gives_the_same_value_and_another_seed_another():
@@ -160,7 +164,7 @@ def test_large_images_without_a_network_are_refused():
         ({"trace": 2}, "decay from 0 to 1"),
         ({"start_states": [[0, 0]]}, r"shape \(4,\)"),
         ({"start_states": []}, "at least 1"),
-        ({"source": []}, "No source"),
+        ({"source": []}, "no batches"),
         ({"source": unit_rewards([0, 1], [1, 0]), "n_steps": None}, "only 2 transitions"),
         ({"source": unit_rewards([0, 1], [1, 0])}, "slice logged data"),
     ],

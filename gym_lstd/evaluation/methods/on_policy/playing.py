@@ -12,13 +12,16 @@ from gym_lstd.data.runner import Runner
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.evaluation.answer import Answer, Events
 from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.extremes import FEW_EPISODES
 from gym_lstd.evaluation.fitting import FitOptions
+from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.methods.on_policy.controls import SEEDS, with_controls
+from gym_lstd.evaluation.methods.on_policy.steps import StepWeights
 from gym_lstd.evaluation.methods.on_policy.tally import Tally
 from gym_lstd.evaluation.reservoir import shard_rows
 from gym_lstd.policies import Policy
 from gym_lstd.progress import progress_bar
 
-_SEEDS = 2**31 - 2**20
 _ENDLESS = 50_000  # steps of one episode, or ten times those asked for
 _WANTED_EPISODES = 20
 _FEWEST_BEFORE_STOPPING = 30
@@ -44,7 +47,8 @@ class Trial:
     ) -> None:
         self.runner, self.policy, self.names, self.progress = runner, policy, names, options.progress
         self.estimand = estimand.under(runner.time_limit)
-        self._seeding, self._resetting, fitting = rng.spawn(3)
+        self._seeding, controls, fitting = rng.spawn(3)
+        self._controls_seed, self._budgeted = int(controls.integers(2**62)), False
         self._phase = self._seeding.random()
         self._tally = Tally(self.estimand, events, options, fitting, policy)
         self._episodes: list[Episode] = []
@@ -71,8 +75,9 @@ class Trial:
         """Play until about `n_steps` steps have been taken in all, and at least `fewest` episodes."""
         with progress_bar("Playing episodes", n_steps, self.progress) as bar:
             while count := max(self._affordable(n_steps), min(fewest - self.n_episodes, self.n_episodes + 1)):
-                episodes = self.play(self._seeding.integers(_SEEDS, size=count).tolist(), budget or n_steps)
+                episodes = self.play(self._seeding.integers(SEEDS, size=count).tolist(), budget or n_steps)
                 bar.update(min(sum(map(len, episodes)), n_steps - bar.n))
+        self._budgeted = self.n_episodes >= FEW_EPISODES
 
     def narrow_to(self, width: float, most_steps: int) -> Answer:
         """Play until the 95% interval is no wider than `width`, or `most_steps` are spent.
@@ -91,8 +96,7 @@ class Trial:
                 return answer
             if goal >= most_steps:
                 concern = (
-                    f"The interval is {high - low:.3g} wide, not {width:.3g}, at the cap of {most_steps:,} steps. "
-                    "Raise n_steps."
+                    f"The interval is wider than {width:g} at the cap of {most_steps:,} steps. Raise it."
                 )
                 return replace(answer, concerns=[*answer.concerns, concern])
             goal = max(goal, self.n_steps) * float(np.clip(1.15 * ((high - low) / width) ** 2, 1.3, 5))
@@ -109,7 +113,17 @@ class Trial:
             self._episodes, runner.observation_space, runner.action_space, names=self.names
         )
         units = np.repeat(self._units, list(map(len, self._episodes)))
-        tally.add(batch, units, self._episodes)
+        tally.add(batch, units, self._episodes, self._sharpen)
+
+    def _sharpen(self, weights: StepWeights, estimate: Estimate) -> Estimate:
+        rng = np.random.default_rng(self._controls_seed + self.n_episodes)
+        estimate = with_controls(estimate, weights, self.runner, rng)
+        if not self._budgeted:
+            return estimate
+        # Runs with short episodes fit more of them in, which tilts a plain mean by this much on average.
+        lengths = np.bincount(np.searchsorted(estimate.units, weights.units), minlength=len(estimate.units))
+        tilt = estimate.terms @ (lengths - lengths.sum() / weights.count * (lengths > 0)) / lengths.sum()
+        return replace(estimate, value=estimate.value - float(tilt))
 
     def _affordable(self, n_steps: int) -> int:
         """How many more episodes to begin. Rounds grow, so that a poor guess of their length costs little."""
@@ -119,10 +133,11 @@ class Trial:
         if not self.n_episodes:
             return max(min(safe, self._shard_rows // (longest or 1)), 1)
         likely = min(left, self._shard_rows) * self.n_episodes / self.n_steps
-        count = round(
-            likely if likely < 4 or likely <= safe + 1 else max(min(0.8 * likely, 4 * self.n_episodes), safe)
-        )
-        return max(count, 0)
+        if likely < 4 or likely <= safe + 1:
+            return max(round(likely), 0)
+        lengths = np.array([len(episode) for episode in self._episodes])
+        doubt = (1 + lengths.std() / lengths.mean()) / np.sqrt(self.n_episodes)
+        return max(round(min(likely / (1 + doubt), 3 * self.n_episodes)), min(safe, round(likely)))
 
     def _limits(self, count: int, budget: int) -> IntArray:
         """The most steps for each of the next episodes."""
@@ -143,7 +158,7 @@ class Trial:
         """
         scale = 1 / (1 - self.estimand.gamma)
         affordable = budget / _WANTED_EPISODES
-        usual = self.runner.time_limit or max(affordable, 4 * scale)
+        usual = self.runner.time_limit or max(affordable / 3, 4 * scale)
         played_out = max(np.clip(affordable, 4.6 * scale, 14 * scale), usual)  # 1% is left, or a millionth
         certain = usual if usual >= 4.6 * scale else max(usual - scale, scale)
         if self.n_episodes and min(self.n_steps / self.n_episodes, certain + scale) > affordable:

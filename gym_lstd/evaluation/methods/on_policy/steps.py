@@ -105,7 +105,7 @@ class StepWeights:
 
 
 def whole_episodes(batch: Transitions, units: IntArray, estimand: Estimand) -> tuple[IntArray, FloatArray]:
-    """The last row of each episode that was seen from start to end, and the share of all that it stands for."""
+    """The last row of each episode that was seen whole, and the share of all episodes that it stands for."""
     unbroken = batch.steps == batch.positions()[0]
     undiscounted = Estimand(horizon=estimand.horizon, as_played=estimand.as_played)
     weights = StepWeights(batch, units, undiscounted, unbroken).weights

@@ -10,9 +10,10 @@ import numpy as np
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.data.episodes import Episode
 from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.evaluation.diagnostics import MAX_UNCOVERED
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.events import outcomes_of
-from gym_lstd.evaluation.extremes import FEW_EPISODES, Course, Extremes
+from gym_lstd.evaluation.extremes import FEW_EPISODES, Course, Extremes, allow_for_steps
 from gym_lstd.evaluation.fitting import FitOptions, Fitted, fit_value
 from gym_lstd.evaluation.fitting.sample import Starts, row_units
 from gym_lstd.evaluation.intervals import Estimate
@@ -27,7 +28,7 @@ from gym_lstd.transitions import Transitions
 
 _NEGLIGIBLE = 1e-9
 _NOTABLE_SHARE = 0.02
-_LONG_RUN = 10  # times the steps that the discount leaves weight on
+_LONG_RUN = 3  # times the steps that the discount leaves weight on
 
 Control = Callable[[StepWeights, Estimate], Estimate]
 
@@ -99,12 +100,16 @@ class Tally:
 
     def _score(self, batch: Transitions, units: IntArray, control: Control | None) -> _Shard:
         estimand, count = self.estimand, int(batch.starts.sum())
-        long_runs = count < FEW_EPISODES and len(batch) > _LONG_RUN * count * estimand.discounted_steps()
+        enough = _LONG_RUN * count * estimand.discounted_steps() if count > 1 or estimand.gamma == 1 else 0
+        long_runs = control is None and count < FEW_EPISODES and len(batch) > enough
         if estimand.start_states is not None or not count or long_runs:
             # Few rows follow a start here, or none, so the answer has to come from the others.
             shard = _Shard(len(batch) if estimand.start_states is not None else count)
             if starts := Starts.of(batch, units, estimand):
                 shard.start = self._extrapolate(shard, self._fit(batch, units, starts), 1.0, from_step=0)
+                steps_worth = min(estimand.discounted_steps(), len(batch) / (batch.terminated.sum() or 1))
+                shard.start, concerns = allow_for_steps(shard.start, batch.rewards, steps_worth)
+                shard.concerns += concerns
             return shard
 
         shard, weights = _Shard(count), StepWeights(batch, units, estimand)
@@ -122,10 +127,13 @@ class Tally:
         """The value of the fit's start states, which carry this share of the answer."""
         shard.fitted, shard.extrapolated = fitted, share
         estimate, doubt = checked_value(fitted, self.estimand, from_step)
-        if np.isinf(estimate.doubt) and share < _NOTABLE_SHARE:
-            low, high = fitted.value.bounds  # so little rests on it that any likely value will do
-            estimate = replace(estimate, value=float(np.clip(estimate.value, low, high)))
-            return replace(estimate, doubt=(max(high, 0) - min(low, 0)) ** 2 / 4)
+        if np.isinf(estimate.doubt) and share <= min(
+            max(_NOTABLE_SHARE, 1.5 / max(shard.count, 1)), MAX_UNCOVERED
+        ):
+            # So little rests on it, an episode's worth at most, that it may be like any return seen.
+            to_go = np.append(fitted.sample.sum_ahead(fitted.sample.batch.rewards), 0)
+            value = float(np.clip(estimate.value, to_go.min(), to_go.max()))
+            return Estimate.exactly(value, doubt=float(np.ptp(to_go)) ** 2 / 4)
         if share >= _NOTABLE_SHARE:
             shard.concerns += fitted.value.diagnostics.concerns if np.isinf(estimate.doubt) else []
             if doubt > max(estimate.terms @ estimate.terms, (_NOTABLE_SHARE * estimate.value) ** 2):
