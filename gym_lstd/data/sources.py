@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
-from gym_lstd.data.readers.log import is_a, locate_log, read_log
+from gym_lstd.data.readers.files import locate
+from gym_lstd.data.readers.log import is_a, is_large, read_log
 from gym_lstd.data.recipe import EnvRecipe, make_recipe
 from gym_lstd.data.stepping import Environment, spaces_of
 from gym_lstd.errors import InvalidInputError
@@ -55,7 +56,7 @@ def _is_env_id(source: object) -> bool:
         return True
     path = Path(source)
     has_suffix = path.suffix[1:].isalnum() and ":" not in source  # as "package.module:Env-v0" has not
-    return not (locate_log(source) or has_suffix or path.exists() or path.is_absolute() or "*" in source)
+    return not (locate(source) or has_suffix or path.exists() or path.is_absolute() or "*" in source)
 
 
 def open_stream(source: object) -> Iterator[Transitions] | None:
@@ -65,6 +66,8 @@ def open_stream(source: object) -> Iterator[Transitions] | None:
     """
     if isinstance(source, Iterator):
         return in_whole_episodes(map(read_log, source))
+    if not _is_env_id(source) and is_large(source):
+        return in_whole_episodes(read_log(source, stream=True))
     return None
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,13 +20,16 @@ from gym_lstd.checks import (
     as_vector,
 )
 from gym_lstd.display import Card, Displayed
-from gym_lstd.errors import InvalidInputError
+from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.spaces import Batch, Space
 from gym_lstd.storage.schema import stored
-from gym_lstd.transitions import checked, ordering, rearranging
+from gym_lstd.transitions import checked, rearranging, tabular
 from gym_lstd.transitions.layout import Ending, Marks, after, rows_behind
 from gym_lstd.transitions.reading import is_in_order, read_episodes
-from gym_lstd.transitions.repairs import Rows, reset_rows
+from gym_lstd.transitions.repairs import RESET_NOTE, Rows, reset_rows
+
+if TYPE_CHECKING:
+    import pandas
 
 _PER_ROW = (
     "observations actions rewards next_observations terminated truncated durations starts "
@@ -156,12 +161,11 @@ class Transitions(Displayed):
             self.next_masks = np.roll(self.masks, -1, axis=0) | ~self.continues[:, np.newaxis]
 
     def _rows(self) -> Rows:
-        joined = ordering.joins(self.observations, self.next_observations)
-        return Rows(self.observations, self.rewards, self.next_observations, joined)
+        return Rows(self.observations, self.rewards, self.next_observations)
 
     def _drop_resets(self, resets: IntArray) -> None:
         vars(self).update(spaces.take(self.columns(), np.delete(np.arange(len(self)), resets)))
-        self.notes += (f"{len(resets):,} rows only reset the environment after an ending, and are left out.",)
+        self.notes += (RESET_NOTE.format(len(resets)),)
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -208,8 +212,18 @@ class Transitions(Displayed):
         return self if arguments is None else Transitions(**arguments)
 
     def save(self, path: storage.FilePath) -> None:
-        """Write these rows and their spaces to exactly `path`, a .npz that `gym_lstd.load` reads."""
-        storage.save(self, path)
+        """Write to exactly `path`: a table for `read_log` if it ends in .parquet, .csv or .tsv, or else a
+        .npz that `gym_lstd.load` reads too."""
+        if tabular.table_suffix(path):
+            tabular.write(self, path)
+        else:
+            storage.save(self, path)
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A pandas DataFrame with one row per step, which `read_log` reads back."""
+        if not find_spec("pandas"):
+            raise UnsupportedError("to_frame needs pandas. Install it, or save the log as Parquet or CSV.")
+        return tabular.as_arrow(self).to_pandas()
 
     def discounts(self, gamma: float) -> FloatArray:
         """The weight of each next state's value: 0 after termination, else gamma ** duration."""

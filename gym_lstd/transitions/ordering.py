@@ -9,7 +9,8 @@ from gym_lstd.spaces import Batch
 
 _SAMPLE_ROWS = 2000
 _MOST_COORDINATES = 256
-_ROUNDING = 0.1  # of a typical step
+_ROUNDING = 0.3  # of a typical step
+_FLOAT32_ROUNDING = 1e-5
 _ABOVE_CHANCE = 0.3
 _MOST_ENVIRONMENTS = 4096
 _BLOCK_ROWS = 100_000
@@ -51,11 +52,11 @@ def joins(observations: Batch, next_observations: Batch, lag: int = 1) -> BoolAr
 
     sample = thinned(apart)
     mismatch = np.median(distances(sample, following))
-    step = np.median(distances(sample, observations))
+    step = distances(sample, observations).mean()
     # Rounding spoils row after row. A few small mismatches are rows lost where the state was almost at rest.
-    if mismatch < _ROUNDING * step and (len(apart) > len(joined) / 2 or mismatch < 1e-5 * step):
+    if mismatch < (_ROUNDING if len(apart) > len(joined) / 2 else _FLOAT32_ROUNDING) * step:
         for rows in np.array_split(apart, -(-len(apart) // _BLOCK_ROWS)):
-            joined[rows] = distances(rows, following) <= np.sqrt(mismatch * step)
+            joined[rows] = distances(rows, following) <= max(np.sqrt(mismatch * step), 2.5 * mismatch)
     return joined
 
 

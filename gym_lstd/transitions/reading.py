@@ -46,7 +46,8 @@ def read_episodes(rows: Rows, marks: Marks, in_order: bool) -> Reading:
                 f"In {n_gaps:,} places a row does not begin where the one before stopped, and no episode "
                 "ended there. Rows are taken to be lost. If episodes do begin there, pass starts=."
             )
-    layout = lay_out(rows.joined, marks)
+    is_counted = marks.episodes is not None and marks.steps is not None and marks.steps.min() >= 0
+    layout = lay_out(np.ones_like(marks.terminated) if is_counted else rows.joined, marks)
     if marks.endings is not None:
         return Reading(layout, none, notes)
 
@@ -57,7 +58,11 @@ def read_episodes(rows: Rows, marks: Marks, in_order: bool) -> Reading:
             f"The next observation at the end of {len(borrowed):,} episodes is the first of the following "
             "episode. Those rows' rewards count, and their next states are taken as unknown."
         )
-    if ((layout.endings == Ending.TIME_LIMIT) & ~marks.truncated).any():
+    if (
+        not marks.time_limit
+        and layout.steps.any()
+        and ((layout.endings == Ending.TIME_LIMIT) & ~marks.truncated).any()
+    ):
         notes.append(f"Episodes stop after {layout.time_limit:,} steps, which is taken as the time limit.")
     return Reading(layout, borrowed, notes)
 

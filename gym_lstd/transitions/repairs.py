@@ -1,6 +1,7 @@
 """Faults that logs often have, found from the rows themselves."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions.layout import Marks, after, rows_behind, shared_length
-from gym_lstd.transitions.ordering import coordinates, spread, thinned
+from gym_lstd.transitions.ordering import coordinates, joins, spread, thinned
+
+RESET_NOTE = "{:,} rows only reset the environment after an ending, and are left out."
 
 _NEARLY_ALL = 0.8  # leaves room for lost rows
 _JUMP = 3.0
@@ -17,12 +20,24 @@ _FEWEST_STARTS = 10
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows in the order in which they happened. `joined` is where one stops at the next one's observation."""
+    """Rows in the order in which they happened."""
 
     observations: Batch
     rewards: FloatArray
     next_observations: Batch
-    joined: BoolArray
+
+    @cached_property
+    def joined(self) -> BoolArray:
+        """Where a row stops at the next one's observation."""
+        return joins(self.observations, self.next_observations)
+
+    def joined_at(self, rows: IntArray) -> BoolArray:
+        """The same for a few rows. Rounding is allowed for only if all rows were compared anyway."""
+        if "joined" in vars(self):
+            return self.joined[rows]
+        return spaces.equal_rows(
+            spaces.take(self.next_observations, rows), spaces.take(self.observations, rows + 1)
+        )
 
     def moves(self, rows: IntArray) -> FloatArray:
         """How far each coordinate moved in these rows."""
@@ -37,7 +52,7 @@ def reset_rows(rows: Rows, marks: Marks) -> IntArray:
     """
     ended = marks.terminated | marks.truncated
     ends = np.flatnonzero(ended[:-1])
-    suspects = ends[rows.joined[ends] & ~ended[ends + 1]] + 1
+    suspects = ends[rows.joined_at(ends) & ~ended[ends + 1]] + 1
     if not len(suspects) or len(suspects) < _NEARLY_ALL * len(ends):
         return suspects[:0]
     sample = thinned(suspects)
@@ -87,7 +102,7 @@ def _lengthen_episodes(marks: Marks) -> bool:
 def borrowed_next(rows: Rows, ends: BoolArray) -> IntArray:
     """Those of these ends whose next observation is really the first of the following episode."""
     candidates = np.flatnonzero(ends[:-1])
-    borrowed = candidates[rows.joined[candidates]]
+    borrowed = candidates[rows.joined_at(candidates)]
     if not len(borrowed) or len(borrowed) < _NEARLY_ALL * len(candidates):
         return borrowed[:0]
     sample = thinned(borrowed, 64)

@@ -1,13 +1,23 @@
 """`read_log`: any logged data as `Transitions`."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Literal, TypeAlias, overload
 
+from gym_lstd import storage
+from gym_lstd.checks import as_count
 from gym_lstd.data.buffer import ReplayBuffer
-from gym_lstd.data.readers.minari_dataset import find_minari_folder, read_minari
-from gym_lstd.data.readers.npz import read_npz
-from gym_lstd.errors import InvalidInputError
+from gym_lstd.data.readers.files import locate
+from gym_lstd.data.readers.minari_dataset import read_minari
+from gym_lstd.data.readers.roles import Roles, as_roles
+from gym_lstd.errors import FileFormatError, InvalidInputError
+from gym_lstd.spaces import Batch, Space
 from gym_lstd.transitions import Transitions
+
+Columns: TypeAlias = str | Sequence[str] | None
+
+_LARGE_BYTES = 250_000_000
 
 
 def is_a(value: object, package: str, *names: str) -> bool:
@@ -17,39 +27,157 @@ def is_a(value: object, package: str, *names: str) -> bool:
     )
 
 
-def locate_log(name: str | PathLike[str]) -> Path | None:
-    if folder := find_minari_folder(name):
-        return folder
-    path = Path(name).expanduser()
-    # As in SB3, the suffix may be left out. No file without it is ever unpickled.
-    pickled = path if path.suffix == ".pkl" else Path(f"{path}.pkl")
-    return next((file for file in (pickled, path) if file.is_file()), None)
+@overload
+def read_log(source: object, *, stream: Literal[True], **keywords: object) -> Iterator[Transitions]: ...
+@overload
+def read_log(source: object, *, stream: Literal[False] = False, **keywords: object) -> Transitions: ...
 
 
-def read_log(source: object) -> Transitions:
-    """Logged data as `Transitions`, with its rows in order."""
-    if isinstance(source, list | tuple):
-        return Transitions.concatenate([read_log(part) for part in source])
-    if isinstance(source, str | PathLike):
-        if not (path := locate_log(source)):
-            raise InvalidInputError(
-                f"There is no logged data at {source}. Pass a .npz, a replay buffer's .pkl, a Minari "
-                "dataset's folder or id, or an environment id."
-            )
-        source = path
+def read_log(  # type: ignore[misc]
+    source: object,
+    *,
+    time_limit: int | None = None,
+    observation_space: Space | None = None,
+    action_space: Space | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    stream: bool = False,
+    **columns: Columns,
+) -> Transitions | Iterator[Transitions]:
+    """Logged steps as `Transitions`. Print the result to see which column took which role.
+
+    Args:
+        source: a DataFrame, an Arrow table or a dict of arrays; a CSV, TSV, JSON Lines, Parquet or .npz file;
+            a folder, pattern or list of those; a replay buffer; or a Minari dataset.
+        **columns: the column for a role, where its name is not a usual one. The roles are episode,
+            environment, step (a count or a timestamp), observation, action, reward, next_observation,
+            terminated, truncated, done, start, duration, action_probability, mask and ignore. One that
+            takes several columns takes a list, or a pattern such as "sensor_*".
+        time_limit: the steps after which an episode is cut off, if the log does not show it. With nothing
+            else to mark episodes, each has this many rows, so 1 means a contextual bandit.
+        observation_space, action_space: the whole spaces, if the log does not reach all of them.
+        decimal, encoding: how a text file writes its decimal mark and its characters.
+        stream: give an iterator of batches in whole episodes, for files too large to hold.
+    """
+    if "timestamp" in columns:
+        columns["step"] = columns.get("step") or columns["timestamp"]
+        del columns["timestamp"]
+    if decimal not in (None, ".", ","):
+        raise InvalidInputError(f"decimal is {decimal!r}. Pass '.' or ','.")
+    given = as_roles(columns)
+    limit = None if time_limit is None else as_count(time_limit, "time_limit")
+    stated = {"time_limit": limit, "observation_space": observation_space, "action_space": action_space}
+    stated = {name: value for name, value in stated.items() if value is not None}
+    parts = _read(source, given, stated, (encoding, decimal), stream)
+    return parts if stream else Transitions.concatenate(list(parts))
+
+
+def is_large(source: object) -> bool:
+    """Whether a source is files that are better streamed than held."""
+    paths = _paths(source)
+    if not paths or any(path.is_dir() or path.suffix == ".pkl" for path in paths):
+        return False
+    if all(map(storage.is_saved, paths)):
+        return len(paths) > 1 and sum(path.stat().st_size for path in paths) > _LARGE_BYTES
+    from gym_lstd.data.readers.streaming import size_in_memory
+
+    return size_in_memory(paths) > _LARGE_BYTES
+
+
+def _paths(source: object) -> list[Path] | None:
+    names = source if isinstance(source, list | tuple) else [source]
+    if not names or not all(isinstance(name, str | PathLike) for name in names):
+        return None
+    found = [locate(name) for name in names]
+    if not all(found):
+        raise InvalidInputError(
+            f"There is no logged data at {names[found.index([])]}. Pass a CSV, JSON Lines, Parquet or .npz file, "
+            "a folder of those, a replay buffer's .pkl, a Minari dataset, or an environment id."
+        )
+    return [path for paths in found for path in paths]
+
+
+def _read(
+    source: object, given: Roles, stated: dict[str, Batch], text: tuple[str, str | None], stream: bool
+) -> Iterator[Transitions]:
+    paths = _paths(source)
+    is_rows = isinstance(source, list | tuple) and bool(source) and _is_row(source[0])
+    if paths and not any(path.is_dir() or path.suffix == ".pkl" or storage.is_saved(path) for path in paths):
+        yield from _read_tables(paths, given, stated, text, stream)
+    elif is_rows or isinstance(source, Mapping) or _is_frame(source):
+        yield from _read_tables(source, given, stated, text, stream=False)
+    elif paths and len(paths) == 1:
+        yield _restated(_read_whole(paths[0]), given, stated)
+    elif paths or isinstance(source, list | tuple | Iterator):
+        for part in paths or source:  # type: ignore[union-attr]
+            yield from _read(part, given, stated, text, stream)
+    else:
+        yield _restated(_read_whole(source), given, stated)
+
+
+def _is_row(item: object) -> bool:
+    """Whether a list's item is one step, and not a dict of arrays."""
+    return isinstance(item, Mapping) and any(
+        isinstance(value, int | float) or getattr(value, "ndim", 1) == 0 for value in item.values()
+    )
+
+
+def _is_frame(source: object) -> bool:
+    return (
+        hasattr(source, "__arrow_c_stream__")
+        or is_a(source, "pandas", "DataFrame")
+        or is_a(source, "polars", "LazyFrame")
+    )
+
+
+def _read_tables(
+    source: object, given: Roles, stated: dict[str, Batch], text: tuple[str, str | None], stream: bool
+) -> Iterator[Transitions]:
+    # Arrow is imported only by those who read a table.
+    from gym_lstd.data.readers import assembly, guessing, streaming, tables, text_files
+
+    options = text_files.TextOptions(*text)
+    if isinstance(source, list) and isinstance(source[0], Path):
+        if stream:
+            yield from streaming.read_parts(source, given, options, stated)
+            return
+        table = tables.as_one(list(tables.from_files(source, given, options)), str(source[0]))
+    else:
+        table = tables.from_memory(source, given)
+        table = tables.as_one([table] if len(table) else [], "The table")
+    stated = table.stated | stated
+    choice, line = guessing.choose(table, given, stated.get("time_limit"))
+    del table
+    yield assembly.assemble(line, choice, stated)
+
+
+def _restated(log: Transitions, given: Roles, stated: dict[str, Batch]) -> Transitions:
+    if given:
+        raise InvalidInputError(f"{next(iter(given))}= names a column, but this source is no table. Drop it.")
+    return (log.replace(**stated) if stated else log).in_order()
+
+
+def _read_whole(source: object) -> Transitions:
+    """A source that says itself what its columns are."""
     if isinstance(source, Transitions):
-        return source.in_order()
+        return source
     if isinstance(source, ReplayBuffer):
         return source.transitions()
     if is_a(source, "minari", "MinariDataset") or (isinstance(source, Path) and source.is_dir()):
         return read_minari(source)
     if isinstance(source, Path) and source.suffix != ".pkl":
-        return read_npz(source).in_order()
+        content = storage.read(source).content
+        if not isinstance(content, Transitions):
+            raise FileFormatError(
+                f"{source} holds a saved {type(content).__name__}, not logged data. Pass Transitions."
+            )
+        return content
     if is_a(source, "stable_baselines3", "BaseBuffer") or isinstance(source, Path):
         from gym_lstd.data.readers.sb3_buffer import read_sb3_buffer
 
         return read_sb3_buffer(source)
     given = "No source was given" if source is None else f"A {type(source).__name__} gives no transitions"
     raise InvalidInputError(
-        f"{given}. Pass an environment id, an environment, Transitions, a replay buffer or a Minari dataset."
+        f"{given}. Pass an environment or its id, Transitions, a DataFrame, the path of a log, a replay buffer "
+        "or a Minari dataset."
     )

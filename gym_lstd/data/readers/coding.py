@@ -1,0 +1,197 @@
+"""Columns as observations, actions, masks and action probabilities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import NDArray
+
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.data.readers.cells import unquoted
+from gym_lstd.data.readers.roles import words
+from gym_lstd.data.readers.table import Column, Table
+from gym_lstd.errors import InvalidInputError
+from gym_lstd.spaces import Space
+
+MOST_LABELS = 1000
+_MOST_STATES = 100_000
+_ROWS_PER_ACTION = 20
+_BLOCK_ROWS = 8192
+_LONGEST_LABEL = 64
+
+Numbers = NDArray[np.number | np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """Observations, the next observations that the table gives, and which rows have all of those."""
+
+    now: Numbers
+    following: Numbers | None
+    given: BoolArray | None
+    space: Space | None
+    names: list[str] | None
+    categories: dict[str, list[str]]
+
+
+def observations(table: Table, pairs: dict[str, str | None], lasts: BoolArray) -> Observed:
+    """One array from the columns in `pairs`, each of which leads to that of its next values, or None.
+
+    `lasts` marks the rows that the following row does not carry on from.
+    """
+    if not pairs:
+        return Observed(np.zeros(len(table), np.int64), None, None, Discrete(1), None, {})
+    now, following, names, categories = [], [], [], {}
+    given = np.ones(len(table), np.bool_)
+    for name, later in pairs.items():
+        columns = [table.filled(name), *([table.column(later)] if later else [])]
+        values = [column.values for column in columns]
+        if later and columns[1].empty is not None:
+            given &= ~columns[1].empty
+        if later and not given.any():
+            values = values[:1]
+        elif later and (
+            values[0].size != values[1].size or (columns[0].labels is None) != (columns[1].labels is None)
+        ):
+            table.refuse(later, 0, f"is not of the same kind as {name!r}. Give both one layout.")
+        if columns[0].labels:
+            labels = _shared_labels(table, name, columns)
+            categories[name] = [unquoted(label) for label in labels]
+            values = [
+                np.searchsorted(labels, column.labels)[column.values] for column in columns[: len(values)]
+            ]
+            if len(pairs) > 1:
+                values = [codes[:, np.newaxis] == np.arange(len(labels)) for codes in values]
+        width = values[0][0].size
+        if name in categories and len(pairs) > 1:
+            names += [f"{name}={label}" for label in categories[name]]
+        else:
+            names += [name] if width == 1 else [f"{name}_{i}" for i in range(width)]
+        now.append(values[0])
+        following.append(values[1].reshape(values[0].shape) if values[1:] else None)
+
+    space = _lone_space(table, pairs, now[0], categories) if len(names) == 1 else None
+    keeps_type = space is not None or (len(now) == 1 and now[0].ndim > 1 and now[0].dtype == np.uint8)
+    current = _side_by_side(now, keeps_type)
+    if all(part is None for part in following):
+        return Observed(current, None, None, space, names, categories)
+    for i, part in enumerate(now):
+        if following[i] is None:
+            # After an episode's last step, a column with no next values is known only if it never changes.
+            following[i] = np.where(
+                lasts.reshape(-1, *[1] * (part.ndim - 1)), part, np.roll(part, -1, axis=0)
+            )
+            given &= ~lasts | (following[i] == part).all()
+    return Observed(current, _side_by_side(following, keeps_type), given, space, names, categories)
+
+
+def _shared_labels(table: Table, name: str, columns: list[Column]) -> list[str]:
+    labels = sorted({label for column in columns for label in column.labels or ()})
+    if min(map(len, labels)) > _LONGEST_LABEL:
+        table.refuse(
+            name,
+            0,
+            "holds encoded objects, such as RLlib's compressed pickles. Nothing in a log is unpickled, since "
+            "that can run code. Write it with output_compress_columns=[], or decode the column yourself.",
+        )
+    if len(labels) > MOST_LABELS:
+        raise InvalidInputError(
+            f"Column {name!r} has {len(labels):,} different labels, past the limit of {MOST_LABELS:,}. Group "
+            "the rare ones, or leave the column out."
+        )
+    return labels
+
+
+def _lone_space(
+    table: Table, pairs: dict[str, str | None], values: Numbers, categories: dict[str, list[str]]
+) -> Space | None:
+    """Discrete for a lone column of labels or of small whole numbers."""
+    if categories:
+        return Discrete(len(*categories.values()))
+    if values.dtype.kind == "f":
+        return None
+    domains = [table.domain(name).values for pair in pairs.items() for name in pair if name]
+    if any((domain != np.round(domain)).any() for domain in domains if domain.dtype.kind == "f"):
+        return None
+    low, high = min(0, *(int(part.min()) for part in domains)), max(int(part.max()) for part in domains)
+    return Discrete(high - low + 1, start=low) if high - low < _MOST_STATES else None
+
+
+def _side_by_side(parts: list[Numbers], keeps_type: bool = False) -> Numbers:
+    kinds = {part.dtype for part in parts}
+    dtype = parts[0].dtype if keeps_type or kinds == {np.dtype(np.float32)} else np.float64
+    if len(parts) == 1:
+        return np.array(parts[0], dtype=dtype)
+    parts = [part.reshape(len(part), -1) for part in parts]
+    joined = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), dtype)
+    for start in range(
+        0, len(joined), _BLOCK_ROWS
+    ):  # a block stays in the cache while its columns are filled
+        block = slice(start, start + _BLOCK_ROWS)
+        np.concatenate([part[block] for part in parts], axis=1, out=joined[block], casting="unsafe")
+    return joined
+
+
+def numbers(table: Table, names: list[str], needed: BoolArray | None) -> Numbers:
+    parts = [table.numbers(name, needed) for name in names]
+    return parts[0] if len(parts) == 1 else _side_by_side(parts)
+
+
+def actions(
+    table: Table, names: list[str], needed: BoolArray | None, count: int | None
+) -> tuple[Numbers, Space | None, list[str] | None]:
+    """The actions, their space if it is discrete, and their labels if they have any.
+
+    `count` is how many actions a mask or a list of probabilities shows.
+    """
+    column = table.filled(names[0], needed)
+    if len(names) > 1 or column.values[0].size > 1:
+        return _side_by_side([table.numbers(name, needed) for name in names]), None, None
+    if column.labels:
+        labels = _shared_labels(table, names[0], [column])
+        return column.values, Discrete(len(labels)), [unquoted(label) for label in labels]
+    domain = table.domain(names[0])
+    taken = domain.values if domain.empty is None else domain.values[~domain.empty]
+    if taken.dtype.kind == "f" and (taken != np.round(taken)).any():
+        return column.values, None, None
+    codes, low, high = column.values.ravel().astype(np.int64, copy=False), int(taken.min()), int(taken.max())
+    if count and low >= 0 and high <= count:
+        return codes, Discrete(count, start=int(high == count)), None
+    if high - min(low, 0) < MOST_LABELS:
+        return codes, Discrete(high - min(low, 0) + 1, start=min(low, 0)), None
+    ids = np.unique(taken.astype(np.int64))
+    if len(ids) <= min(MOST_LABELS, len(table) / _ROWS_PER_ACTION):
+        return np.searchsorted(ids, codes), Discrete(len(ids)), [str(label) for label in ids]
+    return column.values.astype(np.float64), None, None
+
+
+def by_action(names: list[str], labels: list[str] | tuple[str, ...] | None) -> list[str]:
+    """Columns with one per action, in the order of the labels if their names end in those."""
+    ending = [
+        [name for name in names if words(name)[-len(words(label)) :] == words(label)]
+        for label in labels or ()
+    ]
+    chosen = [min(found, key=len) for found in ending if found]
+    return chosen if sorted(chosen) == sorted(names) else names
+
+
+def action_probabilities(
+    table: Table, names: list[str], codes: IntArray | None, needed: BoolArray | None
+) -> FloatArray:
+    """Those of the logged actions, from theirs or from all actions', or from the logarithms of either."""
+    values = numbers(table, names, needed).astype(np.float64, copy=False).reshape(len(table), -1)
+    if {"log", "logp", "logprob"} & set(words(names[0])) and "logging" not in words(names[0]):
+        values = np.exp(values)
+    if values.shape[1] > 1 and (codes is None or codes.max() >= values.shape[1]):
+        table.refuse(names[0], 0, "does not hold one probability for each action. Pass action_probability=.")
+    chosen = values[:, 0] if values.shape[1] == 1 else values[np.arange(len(table)), codes]
+    wrong = (chosen <= 0) | (chosen > (np.inf if codes is None else 1 + 1e-6))
+    if (wrong := wrong if needed is None else wrong & needed).any():
+        row = int(wrong.argmax())
+        table.refuse(
+            names[0],
+            row,
+            f"gives the logged action a probability of {chosen[row]}. It must be above 0 and at most 1. If the "
+            "column holds something else, pass ignore= with its name.",
+        )
+    return chosen

@@ -1,0 +1,237 @@
+"""A table's rows put in the order in which they happened, with their episodes and steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gym_lstd.checks import BoolArray, IntArray
+from gym_lstd.data.readers import cells
+from gym_lstd.data.readers.roles import Roles, words
+from gym_lstd.data.readers.table import Table
+from gym_lstd.errors import InvalidInputError
+from gym_lstd.transitions.layout import after, changes
+
+_CALENDAR = ("day", "week", "month", "period", "hour", "round", "turn", "tick", "year", "quarter", "stage")
+_TIMES = {"timestamp", "time", "datetime", "date", "ts", "at"}
+_DATE_FORMATS = [
+    f"{date}{time}"
+    for date in (
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y",
+        "%Y/%m/%d",
+        "%Y-%m-%d",
+        "%d-%b-%Y",
+        "%d %b %Y",
+        "%b %d, %Y",
+    )
+    for time in ("", " %H:%M", " %H:%M:%S")
+]
+_MOSTLY = 0.7
+_RARE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered:
+    """A sorted table. `begins` marks the first row of each episode, or of each environment's rows."""
+
+    table: Table
+    begins: BoolArray | None
+    clock: NDArray[np.number] | None
+    is_counter: bool = False
+
+
+def with_keys(table: Table, roles: Roles) -> Roles:
+    """The roles, with a column such as day for the step and one such as store for the episode if they fit."""
+    taken = {name for role, names in roles.items() for name in names}
+    free = [name for name in table.names if name not in taken]
+    clocks = roles.get("step") or [name for name in free if words(name)[:1] and _is_calendar(name)]
+    groups = _groups(table, roles)
+    for name in clocks:
+        column = table.readable(name)
+        if column is None or column.values.ndim > 1 or (column.labels and "step" not in roles):
+            continue
+        times = (
+            np.unique(column.values, return_inverse=True)[1]
+            if groups is None or "step" not in roles
+            else None
+        )
+        if times is None or _repeats(groups, times) < _RARE:
+            return roles | {"step": [name]}
+        if groups is None and (owner := _owner(table, [other for other in free if other != name], times)):
+            return roles | {"step": [name], "episode": [owner]}
+        if (np.diff(times) == 1).mean() > _MOSTLY and groups is None:
+            return roles | {"step": [name]}
+    return roles
+
+
+def _is_calendar(name: str) -> bool:
+    first, *rest = words(name)
+    is_count = first in _CALENDAR and set(rest) <= {"id", "index", "number", "no", "num"}
+    return is_count or bool(rest and rest[-1] in ("date", "timestamp", "at"))
+
+
+def _repeats(groups: IntArray | None, times: IntArray) -> float:
+    pairs = np.sort(times if groups is None else groups * (times.max() + 1) + times)
+    return float((pairs[1:] == pairs[:-1]).sum() / len(pairs))
+
+
+def _owner(table: Table, names: list[str], times: IntArray) -> str | None:
+    """The column of labels, with the fewest of them, that never has the same time twice."""
+    counts = {}
+    for name in names:
+        column = table.readable(name)
+        if column is not None and column.values.ndim == 1 and column.values.dtype.kind in "iu":
+            labels, groups = np.unique(column.values, return_inverse=True)
+            if len(labels) <= len(table) / 2 and _repeats(groups, times) < _RARE / 10:
+                order = np.lexsort((times, groups))
+                if (np.diff(times[order]) == 1)[~changes(groups[order])[1:]].mean() > _MOSTLY:
+                    counts[name] = len(labels)
+    return min(counts, key=counts.__getitem__, default=None)
+
+
+def _groups(table: Table, roles: Roles) -> IntArray | None:
+    """A number for each row's environment and episode, which sorts as they do."""
+    groups = None
+    for name in [*roles.get("environment", ()), *roles.get("episode", ())]:
+        values = table.filled(name, as_labels=True).values.reshape(len(table), -1)[:, 0]
+        if values.dtype.kind != "i" or not 0 <= values.min() <= values.max() < 2**31:
+            values = np.unique(values, return_inverse=True)[1]
+        values = values.astype(np.int64, copy=False)
+        groups = values if groups is None else np.unique(groups << 32 | values, return_inverse=True)[1]
+    return groups
+
+
+def in_order(table: Table, roles: Roles) -> Ordered:
+    groups = _groups(table, roles)
+    name = roles["step"][0] if "step" in roles else None
+    clock = None if name is None else _clock(table, name, roles)
+    if len(table.origins) > 1:
+        groups = _by_file(table, roles, groups, clock)
+    is_counter = name is not None and clock is not None and _is_counter(table, name, clock)
+    if "ending" in roles and clock is not None and (clock < 0).any():  # as `to_frame` writes unknown steps
+        return Ordered(table, None if groups is None else changes(groups), clock, is_counter)
+
+    begins = np.arange(len(table)) == 0 if groups is None else changes(groups)
+    is_grouped = groups is None or len(np.unique(groups[begins])) == begins.sum()
+    is_rising = clock is None or bool((begins[1:] | (clock[1:] > clock[:-1])).all())
+    if not (is_grouped and is_rising):
+        groups = np.zeros(len(table), np.int64) if groups is None else groups
+        order = np.argsort(groups, kind="stable")
+        if clock is not None:
+            by_time = np.lexsort((clock, groups))
+            ties = np.flatnonzero(~changes(groups[by_time]) & ~changes(clock[by_time]))
+            # Unless episodes are named, a counter that repeats all the time starts again with each.
+            if not is_counter or "episode" in roles or len(ties) < _RARE * len(table):
+                are_coarse = not is_counter and (len(ties) > _RARE * len(table) or "episode" not in roles)
+                if len(ties) and not are_coarse:
+                    _refuse_duplicate(table, roles, *by_time[ties[0] - 1 : ties[0] + 1])
+                order = by_time
+            clock = clock[order]
+        table, begins = table.take(order), changes(groups[order])
+    has_groups = "episode" in roles or "environment" in roles or begins.sum() > 1
+    return Ordered(table, begins if has_groups else None, clock, is_counter)
+
+
+def _refuse_duplicate(table: Table, roles: Roles, first: int, second: int) -> None:
+    name = roles["step"][0]
+    table.refuse(
+        name,
+        second,
+        f"has a duplicate step: {table.data[name][second].as_py()} is also in {table.where(first)}, in the "
+        "same episode. Remove one, or pass episode= with all the columns that tell episodes apart.",
+    )
+
+
+def _by_file(
+    table: Table, roles: Roles, groups: IntArray | None, clock: NDArray[np.number] | None
+) -> IntArray | None:
+    """Files that each number their episodes afresh, or hold one each, have episodes of their own."""
+    files = table.files
+    firsts = np.flatnonzero(changes(files))
+    if groups is None:
+        has_marks = any(role in roles for role in ("terminated", "truncated", "done", "start", "step"))
+        return None if has_marks or len(firsts) == len(table) else files
+    if clock is not None:
+        afresh = _repeats(np.unique(groups, return_inverse=True)[1], np.unique(clock, return_inverse=True)[1])
+        return files << 32 | groups if afresh > _RARE else groups
+    return files << 32 | groups if len(set(np.minimum.reduceat(groups, firsts))) < len(firsts) else groups
+
+
+def _is_counter(table: Table, name: str, clock: NDArray[np.number]) -> bool:
+    kind = table.data[name].type
+    is_time = (
+        pa.types.is_temporal(kind)
+        or table.column(name).labels
+        or (set(words(name)) & _TIMES and clock.min() > 1e6)
+    )
+    return not is_time and (clock.dtype.kind in "iu" or bool((clock == np.round(clock)).all()))
+
+
+def _clock(table: Table, name: str, roles: Roles) -> NDArray[np.number]:
+    column = table.column(name)
+    values = column.values.reshape(len(table), -1)[:, 0]
+    if column.empty is not None:
+        # A row that holds only a final state may have no step. It comes last.
+        acted = table.column(roles["action"][0]).empty
+        table.filled(name, None if acted is None else ~acted)
+        values = np.where(column.empty, np.inf, values) if column.labels is None else values
+    return values if column.labels is None else _dates(table, name, pa.array(column.labels), values)
+
+
+def _dates(table: Table, name: str, labels: pa.Array, codes: IntArray) -> IntArray:
+    """The times that some text spells. Of two readings, that under which the rows are in order is taken."""
+    if pc.all(pc.match_substring_regex(labels, r"^(\d{4}-\d\d|\d\d:\d\d)")).as_py():
+        return codes  # ISO 8601 sorts as text
+    parsed = (pc.strptime(labels, format=form, unit="s", error_is_null=True) for form in _DATE_FORMATS)
+    readings = [cells.as_numbers(pa.chunked_array([times]))[0] for times in parsed if not times.null_count]
+    if len({np.argsort(times).tobytes() for times in readings}) > 1:
+        readings = [times for times in readings if (np.diff(times[codes]) < 0).mean() < _RARE]
+        readings = sorted(readings, key=np.ptp)[:1]
+    if not readings:
+        table.refuse(
+            name, 0, f"holds {labels[codes[0]].as_py()!r}, whose order is unclear. Write dates as 2024-01-31."
+        )
+    return np.asarray(readings[0][codes])
+
+
+def count_steps(ordered: Ordered, roles: Roles, ended: BoolArray) -> tuple[BoolArray | None, IntArray | None]:
+    """Where episodes begin and each row's step, as far as the episode and step columns tell."""
+    begins, clock, table = ordered.begins, ordered.clock, ordered.table
+    if clock is None or not ordered.is_counter:
+        return (None if begins is None else begins | after(ended)), None
+    if clock.dtype.kind == "f":
+        clock = np.where(np.isinf(clock), np.roll(clock, 1) + 1, clock)
+    clock = clock.astype(np.int64, copy=False)
+    if "ending" in roles:
+        return begins, clock
+    rises = np.diff(clock, prepend=clock[0])
+    stated = after(ended) if begins is None else begins | after(ended)
+    if "episode" not in roles and rises.any():
+        if ((rises <= 0) & ~stated).mean() > 0.5 or ((rises == 0) & ~stated).mean() > _RARE:
+            raise InvalidInputError(
+                f"The steps in column {roles['step'][0]!r} of {table.name} repeat and are not in order, and "
+                "nothing says which rows belong together. Pass episode=, with the column that does."
+            )
+        if (twice := (rises == 0) & ~stated).any():
+            _refuse_duplicate(table, roles, int(twice.argmax()) - 1, int(twice.argmax()))
+    begins = stated | (rises <= 0)
+    if (
+        begins.sum() == 1
+        and ordered.begins is None
+        and not any(role in roles for role in ("terminated", "done"))
+    ):
+        return None, None  # a row number, which says nothing of episodes
+    inner = rises[~begins]
+    stride = int(inner.min()) if len(inner) else 1
+    if len(inner) and inner.max() > stride and ((inner == stride).mean() < _MOSTLY or (inner % stride).any()):
+        return begins, None
+    firsts = np.flatnonzero(begins)
+    origins = clock[firsts]
+    # Episodes that nearly all count from one number show which of them lost their first rows.
+    is_shared = (origins == origins.min()).mean() >= _MOSTLY
+    steps = clock - (origins.min() if is_shared else np.repeat(origins, np.diff(firsts, append=len(clock))))
+    return begins, steps if stride == 1 else steps // stride
