@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,19 +51,21 @@ def unflattened(values: NDArray[np.generic], space: Space | None) -> Batch:
     return spaces.map_batch(cut, spaces.empty_batch(space, 1))
 
 
-def observed_columns(log: "Transitions", observations: Batch) -> dict[str, NDArray[np.generic]]:
+def observed_columns(
+    observations: Batch, names: Sequence[str] | None, categories: Mapping[str, Sequence[str]]
+) -> dict[str, NDArray[np.generic]]:
     """Observations by the names of their columns, with each category as its labels."""
     coordinates = flattened(observations)
-    names = log.names or ([f"obs_{i}" for i in range(len(coordinates))] if coordinates[1:] else ["obs"])
+    names = names or ([f"obs_{i}" for i in range(len(coordinates))] if coordinates[1:] else ["obs"])
     columns: dict[str, NDArray[np.generic]] = {}
-    firsts = {f"{name}={labels[0]}": name for name, labels in log.categories.items()}
+    firsts = {f"{name}={labels[0]}": name for name, labels in categories.items()}
     at = 0
     while at < len(names):
         name, values, width = names[at], coordinates[at], 1
         if name in firsts:
-            name, width = firsts[name], len(log.categories[firsts[name]])
+            name, width = firsts[name], len(categories[firsts[name]])
             values = np.argmax(coordinates[at : at + width], axis=0)
-        columns[name] = np.array(log.categories[name])[values] if name in log.categories else values
+        columns[name] = np.array(categories[name])[values] if name in categories else values
         at += width
     return columns
 
@@ -78,12 +81,15 @@ def as_arrow(log: "Transitions") -> "pa.Table":
         return {f"{name}_{i}": part for i, part in enumerate(parts)} if parts[1:] else {name: parts[0]}
 
     columns: dict[str, object] = {"episode": log.episodes, "step": log.steps}
-    columns |= {own(name): values for name, values in observed_columns(log, log.observations).items()}
+    columns |= {
+        own(name): values
+        for name, values in observed_columns(log.observations, log.names, log.categories).items()
+    }
     columns |= numbered(
         "action", np.array(log.action_labels)[log.actions] if log.action_labels else log.actions
     )
     columns["reward"] = log.rewards
-    for name, values in observed_columns(log, log.next_observations).items():
+    for name, values in observed_columns(log.next_observations, log.names, log.categories).items():
         columns[f"next_{own(name)}"] = pa.array(
             values, mask=None if log.next_known.all() else ~log.next_known
         )

@@ -1,6 +1,5 @@
 """From a table and the roles of its columns to `Transitions`."""
 
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.data.readers import coding, endings
 from gym_lstd.data.readers.cells import unquoted
 from gym_lstd.data.readers.guessing import Choice
-from gym_lstd.data.readers.roles import Roles, summarise
+from gym_lstd.data.readers.roles import Roles, by_action, summarise
 from gym_lstd.data.readers.table import Table
 from gym_lstd.data.readers.timeline import Timeline
 from gym_lstd.spaces import Batch
@@ -33,7 +32,7 @@ def assemble(line: Timeline, choice: Choice, stated: dict[str, Batch]) -> Transi
         "observation_space": seen.space,
         "action_space": columns.pop("action_space"),
         "action_labels": columns.pop("action_labels"),
-        "names": seen.names,
+        "names": seen.names if seen.now.ndim < 3 else None,
         "categories": seen.categories,
     } | stated
     notes = [*description.pop("notes", ()), *choice.notes]
@@ -99,12 +98,12 @@ def _steps_taken(line: Timeline, roles: Roles, acted: BoolArray | None) -> dict[
     columns["rewards"] = _rewards(line, roles["reward"][0])
     for role in ("mask", "next_mask"):
         if role in roles:
-            columns[f"{role}s"] = coding.numbers(table, coding.by_action(roles[role], labels), acted)
+            columns[f"{role}s"] = coding.numbers(table, by_action(roles[role], labels), acted)
     if "duration" in roles:
         columns["durations"] = table.numbers(roles["duration"][0], acted)
     if "action_probability" in roles:
         codes = None if space is None else np.maximum(actions - space.start, 0)
-        names = coding.by_action(roles["action_probability"], labels)
+        names = by_action(roles["action_probability"], labels)
         columns["action_probabilities"] = coding.action_probabilities(table, names, codes, acted)
     return columns
 

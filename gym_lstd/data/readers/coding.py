@@ -165,16 +165,6 @@ def actions(
     return column.values.astype(np.float64), None, None
 
 
-def by_action(names: list[str], labels: list[str] | tuple[str, ...] | None) -> list[str]:
-    """Columns with one per action, in the order of the labels if their names end in those."""
-    ending = [
-        [name for name in names if words(name)[-len(words(label)) :] == words(label)]
-        for label in labels or ()
-    ]
-    chosen = [min(found, key=len) for found in ending if found]
-    return chosen if sorted(chosen) == sorted(names) else names
-
-
 def action_probabilities(
     table: Table, names: list[str], codes: IntArray | None, needed: BoolArray | None
 ) -> FloatArray:

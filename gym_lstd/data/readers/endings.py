@@ -50,10 +50,7 @@ def settle(log: Transitions, roles: Roles, places: IntArray | None) -> None:
     lengths = log.steps[lasts] + 1
     limit = log.time_limit or shared_length(lengths[lengths > 0], last_is_open=not log.terminated[-1])
     limit = limit if limit and limit > log.steps.max() else None
-    if limit == 1:
-        timed_out = np.zeros(len(lasts), np.bool_)
-    else:
-        timed_out = lengths == limit
+    timed_out = (lengths == limit) & (limit != 1)
     always_timed_out = timed_out.sum() > _NEARLY_ALL * (lengths > 0).sum()
     if "done" in roles:
         timed_out |= (lengths == 0) & log.terminated[lasts] & always_timed_out

@@ -166,6 +166,16 @@ def _usual_columns(role: str, names: list[str], source: str) -> list[str]:
     return []
 
 
+def by_action(names: list[str], labels: Sequence[str] | None) -> list[str]:
+    """Columns with one per action, in the order of the labels if their names end in those."""
+    ending = [
+        [name for name in names if words(name)[-len(words(label)) :] == words(label)]
+        for label in labels or ()
+    ]
+    chosen = [min(found, key=len) for found in ending if found]
+    return chosen if sorted(chosen) == sorted(names) else names
+
+
 def _listing(names: Sequence[str]) -> str:
     return f"Its columns are {summarise(names, 30) or 'none'}."
 

@@ -34,12 +34,11 @@ def test_the_usual_names_are_read(tmp_path, write, columns):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        (COLUMNS | {"dones": DONES}, "does not tell terminal states from time limits"),
         (
             {"x": [1], "rewards": [1]},
-            "lacks observations, actions, next_observations, terminated; it holds x",
+            "no column for the action. Its columns are x, rewards",
         ),
-        (SHORT | {"states": [1], "terminated": DONES}, "both obs and states"),
+        (SHORT | {"states": BATCH.observations, "terminated": DONES}, "both obs and states"),
         (COLUMNS | {"terminated": DONES[1:]}, r"terminated has shape \(199,\)"),
         (COLUMNS | {"observations": [{"a": 1}]}, "Cannot read observations"),
     ],
