@@ -170,9 +170,9 @@ def test_shuffled_rows_need_start_states_and_then_give_the_same_answer(drift):
     order = np.random.default_rng(0).permutation(len(batch))
     shuffled = Transitions(*(column[order] for column in list(batch.columns().values())[:6]))
     options = {"gamma": 0.8, "features": Polynomial(1, 2), "solver": LSTD()}
-    unflagged = Transitions(*(column[order] for column in list(batch.columns().values())[:5]))
+    scattered = Transitions(*(column[order[:500]] for column in list(batch.columns().values())[:5]))
     with pytest.raises(gym_lstd.errors.UnsupportedError, match="start_states"):
-        estimate_value(steer, unflagged, **options).interval()
+        estimate_value(steer, scattered, **options).interval()
     first, second = (estimate_value(steer, rows, start_states=GRID, **options) for rows in (batch, shuffled))
     np.testing.assert_allclose(first(GRID), second(GRID))
     assert first.interval() == pytest.approx(second.interval(), abs=0.03)

@@ -58,18 +58,21 @@ class Trial:
 
     def play(self, seeds: Sequence[int], budget: int) -> list[Episode]:
         """Play one episode from each seed. `budget` is the steps that the whole trial is meant to take."""
-        if sum(map(len, self._episodes)) >= self._shard_rows:
-            self._add_to(self._tally)
-            self._episodes, self._units = [], []
-        limits = self._limits(len(seeds), budget)
-        episodes = self.runner.play(seeds, limits.tolist())
+        episodes = self.runner.play(seeds, self._limits(len(seeds), budget))
         if math.isinf(self.estimand.discounted_steps()):
             _require_endings(episodes, max(10 * budget, _ENDLESS))
+        self.count_in(seeds, episodes)
+        return episodes
+
+    def count_in(self, seeds: Sequence[int], episodes: Sequence[Episode]) -> None:
+        """Take in the episodes that were played from these seeds."""
+        if sum(map(len, self._episodes)) >= self._shard_rows:
+            self._add_to(self._tally, sharpen=True)
+            self._episodes, self._units = [], []
         self._episodes += episodes
         self._units += seeds
         self.n_steps += sum(map(len, episodes))
         self.n_episodes += len(episodes)
-        return episodes
 
     def spend(self, n_steps: int, budget: int | None = None, fewest: int = 2) -> None:
         """Play until about `n_steps` steps have been taken in all, and at least `fewest` episodes."""
@@ -101,19 +104,19 @@ class Trial:
                 return replace(answer, concerns=[*answer.concerns, concern])
             goal = max(goal, self.n_steps) * float(np.clip(1.15 * ((high - low) / width) ** 2, 1.3, 5))
 
-    def answer(self) -> Answer:
-        """What the episodes so far show. More may be played afterwards."""
+    def answer(self, sharpen: bool = True) -> Answer:
+        """What the episodes so far show, with control variates or not. More may be played afterwards."""
         tally = self._tally.fork()
-        self._add_to(tally)
+        self._add_to(tally, sharpen)
         return tally.answer()
 
-    def _add_to(self, tally: Tally) -> None:
+    def _add_to(self, tally: Tally, sharpen: bool) -> None:
         runner = self.runner
         batch = to_transitions(
             self._episodes, runner.observation_space, runner.action_space, names=self.names
         )
         units = np.repeat(self._units, list(map(len, self._episodes)))
-        tally.add(batch, units, self._episodes, self._sharpen)
+        tally.add(batch, units, self._episodes, self._sharpen if sharpen else None)
 
     def _sharpen(self, weights: StepWeights, estimate: Estimate) -> Estimate:
         rng = np.random.default_rng(self._controls_seed + self.n_episodes)

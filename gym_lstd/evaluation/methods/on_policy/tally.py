@@ -76,7 +76,7 @@ class Tally:
     ) -> None:
         """Count in a shard whose rows are in order. `played` are its episodes, with their infos and seeds."""
         units, self.estimand = row_units(batch) if units is None else units, self.estimand.for_log(batch)
-        shard = self._score(batch, units, control)
+        shard = self._score(batch, units, control, played=played is not None)
         if self.events is not None and batch.starts.any():
             lasts, shard.weights = whole_episodes(batch, units, self.estimand)
             episodes = Recording.of(batch, lasts, played)
@@ -98,10 +98,10 @@ class Tally:
         rng = np.random.default_rng(self._seed)
         return fit_value(batch, units, self.estimand, starts, self.options, rng, policy=self.policy)
 
-    def _score(self, batch: Transitions, units: IntArray, control: Control | None) -> _Shard:
+    def _score(self, batch: Transitions, units: IntArray, control: Control | None, played: bool) -> _Shard:
         estimand, count = self.estimand, int(batch.starts.sum())
         enough = _LONG_RUN * count * estimand.discounted_steps() if count > 1 or estimand.gamma == 1 else 0
-        long_runs = control is None and count < FEW_EPISODES and len(batch) > enough
+        long_runs = not played and count < FEW_EPISODES and len(batch) > enough
         if estimand.start_states is not None or not count or long_runs:
             # Few rows follow a start here, or none, so the answer has to come from the others.
             shard = _Shard(len(batch) if estimand.start_states is not None else count)
