@@ -1,0 +1,328 @@
+"""Tables in other tools' layouts. The truth is the run from which each was written."""
+
+import gzip
+import json
+import pickle
+from functools import cache
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import gym_lstd
+from gym_lstd import Transitions, read_log
+from gym_lstd.data.readers import streaming
+from gym_lstd.errors import GymLSTDError
+from gym_lstd.transitions import Ending
+
+
+@cache
+def truth():
+    log = gym_lstd.collect("CartPole-v1", None, 1500, seed=0, env_kwargs={"max_episode_steps": 25})
+    stopped = log.episodes[log.endings == Ending.STOPPED]
+    log = log[~np.isin(log.episodes, stopped)]
+    timed_out = log.steps == 24  # a lone flag cannot show a fall on the very last step
+    return log.replace(terminated=log.terminated & ~timed_out, truncated=timed_out, endings=None)
+
+
+def frame(*names):
+    log = truth()
+    columns = {
+        "episode": log.episodes,
+        "t": log.steps,
+        "obs": list(log.observations.astype(float)),
+        "action": log.actions.astype(float),
+        "reward": log.rewards,
+        "next_obs": list(log.next_observations.astype(float)),
+        "done": ~log.continues,
+        "terminated": log.terminated,
+        "truncated": log.truncated,
+    }
+    return pd.DataFrame({name: columns[name] for name in ("obs", "action", "reward", *names)})
+
+
+def assert_same(log, expected=None, next_known=True):
+    expected = expected or truth()
+    for name in ("observations", "actions", "rewards", "steps", "endings", "terminated", "time_limit"):
+        np.testing.assert_allclose(getattr(log, name), getattr(expected, name), atol=1e-6, err_msg=name)
+    assert log.action_space == expected.action_space
+    assert (log.next_known == (expected.continues | next_known)).all()
+    known = log.next_known
+    np.testing.assert_allclose(log.next_observations[known], expected.next_observations[known], atol=1e-4)
+
+
+@pytest.mark.parametrize("keys", [(), ("episode",), ("t",), ("episode", "t")])
+@pytest.mark.parametrize("flags", [(), ("done",), ("terminated", "truncated"), ("done", "truncated")])
+@pytest.mark.parametrize("following", [(), ("next_obs",)])
+def test_any_marks_of_episodes_will_do(keys, flags, following):
+    if keys or flags or following:
+        assert_same(read_log(frame(*keys, *flags, *following)), next_known=bool(following))
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda table: table.sample(frac=1, random_state=0),
+        lambda table: table.sort_values("t", kind="stable"),
+        lambda table: table.set_index(["episode", "t"]),
+        lambda table: table.rename(columns=lambda name: f" {name.upper()} "),
+        lambda table: table.assign(next_obs=[row.round(4) for row in table.next_obs]),
+        lambda table: table.assign(t=table.t * 5 + 100),
+        lambda table: table.assign(t=np.arange(len(table))),
+        lambda table: table.assign(t=pd.Timestamp("2024-01-01") + pd.to_timedelta(table.t, "h"))[::-1],
+        lambda table: table.assign(done=np.where(table.done, "Yes", "No")),
+        lambda table: table.to_dict("records"),
+        lambda table: table.to_dict("list"),
+        lambda table: {name: np.stack(column) for name, column in table.items()},
+        pa.Table.from_pandas,
+        pl.from_pandas,
+        lambda table: pl.from_pandas(table).lazy(),
+    ],
+)
+def test_tables_as_users_hold_them(hold):
+    assert_same(read_log(hold(frame("episode", "t", "done", "next_obs"))))
+
+
+WRITERS = {
+    "log.csv": lambda table, path: table.to_csv(path),
+    "log.tsv.gz": lambda table, path: table.to_csv(path, sep="\t", index=False),
+    "log.csv.bz2": lambda table, path: table.to_csv(path, index=False),
+    "log.csv.zip": lambda table, path: table.to_csv(path, index=False),
+    "log.csv.xz": lambda table, path: table.to_csv(path, index=False),
+    "log.jsonl": lambda table, path: table.to_json(path, orient="records", lines=True),
+    "log.json": lambda table, path: table.to_json(path, orient="records", indent=1),
+    "columns.json": lambda table, path: table.to_json(path),
+    "log.parquet": lambda table, path: table.to_parquet(path),
+    "parted": lambda table, path: table.to_parquet(path, partition_cols=["t"]),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_files(tmp_path, name):
+    WRITERS[name](frame("episode", "t", "done", "next_obs"), tmp_path / name)
+    assert_same(read_log(tmp_path / name))
+
+
+@pytest.mark.parametrize("keys", [("episode", "t"), ("episode",), ("t",), ()])
+def test_a_folder_whose_files_each_count_from_zero(tmp_path, keys):
+    for part, rows in frame("episode", "t").groupby(truth().episodes // (5 if keys else 1)):
+        rows.assign(episode=rows.episode % 5)[["obs", "action", "reward", *keys]].to_csv(tmp_path / f"{part}.csv")
+    assert_same(read_log(tmp_path), next_known=False)
+    assert_same(read_log(f"{tmp_path}/*.csv"), next_known=False)
+
+
+@pytest.mark.parametrize("keys", [("episode", "t"), ("episode",), ("t",), ("done",), ()])
+def test_a_last_row_that_holds_only_the_final_state(keys):
+    table = frame("episode", "t", "done", "next_obs")
+    finals = table[table.done].assign(obs=table.next_obs, t=table.t + 1, action=np.nan, reward=np.nan)
+    table = pd.concat([table.assign(done=False), finals]).sort_values(["episode", "t"])
+    assert_same(read_log(table[["obs", "action", "reward", *keys]]))
+
+
+@pytest.mark.parametrize("keys", [("episode", "t"), ("episode",), ()])
+@pytest.mark.parametrize("following", [(), ("next_obs",)])
+def test_autoreset_rows_in_a_table(keys, following):
+    table = frame("episode", "done", "next_obs")
+    resets = table[table.done][:-1]
+    resets = resets.assign(obs=resets.next_obs, next_obs=table.obs.shift(-1), reward=0.0, done=False)
+    table = pd.concat([table, resets.assign(episode=resets.episode + 1)]).sort_index(kind="stable")
+    table["t"] = table.groupby("episode").cumcount()
+    log = read_log(table[["obs", "action", "reward", "done", *keys, *following]])
+    assert_same(log, next_known=(np.arange(len(log)) < len(log) - 1) | bool(following))
+
+
+def test_imitation_stable_baselines_and_d4rl(tmp_path):
+    log, path = truth(), tmp_path / "log.npz"
+    lasts = np.flatnonzero(~log.continues)
+    seen = np.insert(log.observations, lasts + 1, log.next_observations[lasts], axis=0)
+    np.savez(path, obs=seen, acts=log.actions, rews=log.rewards, indices=lasts[:-1] + 1, terminal=lasts >= 0, infos=[{}] * len(log))
+    assert_same(read_log(path))
+    shared = {"actions": log.actions[:, None], "rewards": log.rewards}
+    np.savez(path, obs=log.observations, episode_starts=log.starts, episode_returns=lasts, **shared)
+    assert_same(read_log(path), next_known=False)
+    flags = {"terminals": log.terminated, "timeouts": log.truncated, "infos/qpos": log.next_observations}
+    assert_same(read_log({"observations": log.observations, **shared, **flags}), next_known=False)
+
+
+def test_rllib_batches_and_their_pickles(tmp_path):
+    table = frame("episode", "t", "done", "next_obs").rename(columns={"episode": "eps_id", "next_obs": "new_obs"})
+    batches = [json.loads(rows.to_json(orient="columns")) for _, rows in table.groupby(table.index // 100)]
+    batches = [{"type": "SampleBatch"} | {key: list(cells.values()) for key, cells in b.items()} for b in batches]
+    (path := tmp_path / "out.json").write_text("\n".join(map(json.dumps, batches)))
+    assert_same(read_log(path))
+    packed = [batch | dict.fromkeys(["obs", "new_obs"], pickle.dumps(batch).hex()) for batch in batches]
+    path.write_text("\n".join(map(json.dumps, packed)))
+    with pytest.raises(GymLSTDError, match="Nothing in a log is unpickled"):
+        read_log(path)
+
+
+def test_arrays_with_an_axis_for_environments():
+    log = gym_lstd.collect("Pendulum-v1", None, 600, seed=0)
+    arrays = {"obs": log.observations, "actions": log.actions, "rewards": log.rewards}
+    by_episode = {name: array.reshape(3, 200, *array.shape[1:]) for name, array in arrays.items()}
+    for source in (by_episode, {name: array.swapaxes(0, 1) for name, array in by_episode.items()}):
+        assert (read_log(source).observations == log.observations).all()
+        assert read_log(source).time_limit == 200
+
+
+def test_an_operations_table(orders):
+    log = read_log(orders.sample(frac=1, random_state=0))
+    assert log.names == ("region=north", "region=south", "region=west", "stock")
+    assert (log.n_episodes, log.time_limit, log.terminated.any()) == (60, 20, False)
+    assert (log.extras["demand"] == orders.demand).all()
+    assert "ignored demand" in " ".join(str(log).split())
+    done = orders.assign(done=orders.day == 20)
+    assert not read_log(done).terminated.any()
+    assert read_log(done, terminated="done").terminated.sum() == 60
+    assert read_log(orders.drop(columns=["store", "day"]), time_limit=20).n_episodes == 60
+    assert read_log(orders.drop(columns="day")).n_episodes == 60
+
+
+LEAKS = {
+    "copy": lambda table: 3 * table.reward + 1,
+    "noisy copy": lambda table: table.reward + np.random.default_rng(0).normal(0, 0.3, len(table)),
+    "return": lambda table: table.groupby("store").reward.transform("sum"),
+    "running total": lambda table: table.groupby("store").reward.cumsum(),
+    "to go": lambda table: table.reward[::-1].groupby(table.store).cumsum(),
+    "next state": lambda table: table.groupby("store").stock.shift(-1, fill_value=0),
+    "shock": lambda table: table.demand,
+    "sold": lambda table: np.minimum(table.demand, table.stock + table.action),
+}
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+@pytest.mark.parametrize("place", [2, 6])
+def test_a_column_that_gives_away_the_outcome_is_not_observed(orders, leak, place):
+    table = orders.drop(columns="demand")
+    table.insert(place, "extra", LEAKS[leak](orders))
+    assert read_log(table).names == ("region=north", "region=south", "region=west", "stock")
+    assert read_log(table, observation=["stock", "extra"]).names == ("stock", "extra")
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "Taxi-v4"])
+@pytest.mark.parametrize("state_first", [True, False])
+def test_a_real_state_is_not_taken_for_a_leak(task, state_first):
+    log = gym_lstd.collect(task, None, 2000, seed=0)
+    seen = pd.DataFrame(log.observations.reshape(2000, -1)).add_prefix("sensor ")
+    rest = pd.DataFrame({"episode": log.episodes, "action": log.actions.ravel(), "reward": log.rewards})
+    assert read_log(pd.concat([seen, rest] if state_first else [rest, seen], axis=1)).names == tuple(seen)
+
+
+def test_a_bandit_log():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"user_id": rng.integers(50, size=400), "age": rng.normal(size=400)})
+    table = table.assign(arm=rng.choice(["mail", "None", "call"], 400), click=rng.random(400) < 0.3)
+    log = read_log(table.assign(propensity=1 / 3, seconds=table.click * rng.random(400)))
+    assert (log.names, log.action_labels, log.time_limit) == (("age",), ("None", "call", "mail"), 1)
+    assert (log.starts & log.terminated).all()
+    assert np.allclose(log.action_probabilities, 1 / 3)
+    assert (np.array(log.action_labels)[log.actions] == table.arm).all()
+
+
+def test_lost_rows_keep_their_steps():
+    kept = np.random.default_rng(0).random(len(truth())) > 0.05
+    log = read_log(frame("episode", "t", "done")[kept])
+    assert (log.steps == truth().steps[kept]).all()
+    assert (log.endings == truth()[kept].endings).all()
+    assert (log.next_known == log.continues).all()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: "Orders, by store\n\n" + text,
+        lambda text: "Orders,,,,,,\nFrom,2024,,,,,\n" + text + ",,,,,,\n",
+        lambda text: text.replace("\n", "\n\n  \n", 5),
+        lambda text: text.replace(",", " , "),
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, orders, spoil):
+    (tmp_path / "log.csv").write_bytes(spoil(orders.to_csv(index=False)).encode())
+    assert_same(read_log(tmp_path / "log.csv"), read_log(orders), next_known=False)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: t.assign(stock=t.stock.mask(t.index == 7)), r"row 7 \(line 9\).*'stock' is empty"),
+        (lambda t: t.assign(action=t.action.mask(t.index == 19)), r"row 19 .*'action' is empty"),
+        (lambda t: t.assign(reward=t.reward.mask(t.index == 3, np.inf)), "row 3 .*'reward'"),
+        (lambda t: t.assign(stock=t.stock.astype(str).mask(t.index == 5, "few")), "row 5 .*'stock' holds 'few'"),
+        (lambda t: pd.concat([t, t[4:5]]), r"row 1200 .*'day' has a duplicate step: 5 is also in row 4 "),
+        (lambda t: t.drop(columns="reward"), "no column for the reward.*reward="),
+        (lambda t: t.assign(reward="1,234"), "decimals or thousands"),
+        (lambda t: t.assign(done=2), "row 0 .*'done' holds 2"),
+        (lambda t: t.assign(propensity=0), "row 0 .*probability of 0"),
+        (lambda t: t.rename(columns={"demand": "stock"}), "two columns called 'stock'"),
+        (lambda t: t[:0], "no rows"),
+    ],
+)
+def test_faults_are_named(tmp_path, orders, spoil, message):
+    spoil(orders).to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(GymLSTDError, match=message):
+        read_log(tmp_path / "log.csv")
+
+
+def awkward_log():
+    labels = ["=1+1", "007", "@home", "true", "'quoted'", "plain"]
+    table = pd.DataFrame({"episode": np.arange(60) // 7, "=x": np.arange(60) / 3, "kind": labels * 10})
+    table = table.assign(action=labels[::-1] * 10, reward=-1.5, propensity=0.25, mask=[[1] * 6] * 60, note="-a")
+    return read_log(table, observation=["=x", "kind"])
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.tsv.gz", "log.parquet", "log.npz", None])
+@pytest.mark.parametrize(
+    "make",
+    [
+        truth,
+        awkward_log,
+        lambda: truth()[np.arange(len(truth())) % 9 != 4].replace(steps=None, starts=None, episodes=None, endings=None),
+        lambda: gym_lstd.collect("Pendulum-v1", None, 300, seed=0),
+        lambda: gym_lstd.collect("FrozenLake-v1", None, 300, seed=0),
+    ],
+)
+def test_a_log_comes_back_as_it_was_written(tmp_path, make, name):
+    log = make()
+    if name:
+        log.save(tmp_path / name)
+    again = read_log(tmp_path / name if name else log.to_frame())
+    for key, column in log.columns().items():
+        np.testing.assert_equal(again.columns()[key], column, err_msg=key)
+    assert (again.categories, again.action_labels) == (log.categories, log.action_labels)
+    assert again.names == log.names or log.names is None
+
+
+def test_parquet_keeps_the_spaces(tmp_path):
+    log = gym_lstd.collect("Blackjack-v1", None, 100, seed=0)
+    log.save(tmp_path / "log.parquet")
+    again = read_log(tmp_path / "log.parquet")
+    assert again.observation_space == gym.make("Blackjack-v1").observation_space
+    np.testing.assert_equal(again.observations, log.observations)
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    awkward_log().save(tmp_path / "log.csv.gz")
+    text = gzip.decompress((tmp_path / "log.csv.gz").read_bytes()).decode()
+    assert not any(f'"{risky}' in text for risky in ("=", "@", "-", "007", "true"))
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])
+@pytest.mark.parametrize("shuffled", [True, False])
+def test_a_stream_gives_whole_episodes_coded_alike(tmp_path, monkeypatch, orders, name, shuffled):
+    monkeypatch.setattr(streaming, "PART_BYTES", 12_000)
+    table = orders.assign(region=orders.region.mask(orders.store == "S59", "rare"), done=orders.day == 20)
+    table.loc[1190, "action"] = 9
+    table = table.sample(frac=1, random_state=0) if shuffled else table.drop(columns=["store", "day"])
+    WRITERS[name](table.rename(columns={"store": "episode"}), tmp_path / name)
+    whole, parts = read_log(tmp_path / name), list(read_log(tmp_path / name, stream=True))
+    assert len(parts) > 2
+    for part in parts:
+        assert (part.names, part.action_space, part.time_limit) == (whole.names, whole.action_space, 20)
+        assert len(part) == 20 * part.n_episodes
+    returns = (np.sort(np.bincount(log.episodes, log.rewards)) for log in (Transitions.concatenate(parts), whole))
+    assert np.array_equal(*returns)
