@@ -22,7 +22,8 @@ import gym_lstd
 from benchmarks.harness import print_table
 from gym_lstd.features import ChainFeatures
 from gym_lstd.search import FUSE
-from gym_lstd.search.subset_reward import labelled_sample, subset_reward
+from gym_lstd.search.subset_reward import subset_reward
+from gym_lstd.search.subset_sample import labelled_sample
 
 
 def ranking(scores):

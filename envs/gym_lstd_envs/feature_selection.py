@@ -5,12 +5,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_X_y
 
 from gym_lstd.checks import BoolArray
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.search.subset_reward import labelled_sample, subset_reward
+from gym_lstd.search.subset_reward import subset_reward
+from gym_lstd.search.subset_sample import as_our_errors, labelled_sample
 
 
 class FeatureSelectionEnv(gymnasium.Env[Any, Any]):
@@ -41,10 +41,10 @@ class FeatureSelectionEnv(gymnasium.Env[Any, Any]):
         if X is None and y is None:
             X = rng.standard_normal((300, 10))
             y = X[:, 0] * X[:, 1] > 0
-        X, y = check_X_y(X, y)
-        check_classification_targets(y)
-        self._sample = labelled_sample(X, y, n_neighbors, subsample, rng)
-        self._held = np.zeros(X.shape[1], dtype=np.int8)
+        with as_our_errors():
+            features, labels = check_X_y(X, y)
+            self._sample = labelled_sample(features, labels, n_neighbors, subsample, rng)
+        self._held = np.zeros(features.shape[1], dtype=np.int8)
         self.observation_space = gymnasium.spaces.MultiBinary(len(self._held))
         self.action_space = gymnasium.spaces.Discrete(len(self._held) + 1)
 

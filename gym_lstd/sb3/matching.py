@@ -70,7 +70,7 @@ class Model:
                     "it was trained on, with the same wrappers, or data logged from that."
                 )
         scale = None if was_normalised(self._model, self._saved) else 1.0
-        return SB3Policy(
+        policy = SB3Policy(
             type(self._model).__name__,
             self._network,
             Preprocessing(observation_space, self.observation_space, self.statistics),

@@ -1,24 +1,34 @@
 """FUSE, feature selection by tree search, as a scikit-learn selector."""
 
 import math
+import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gym_lstd.checks import BoolArray, Matrix, as_count, as_gamma, as_generator
+from gym_lstd.checks import BoolArray, Matrix, Seed, as_count, as_gamma, as_generator
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features import Flatten
 from gym_lstd.features.base import dense
 from gym_lstd.search.budget import checked_budget, slices
 from gym_lstd.search.rules import Rule, as_setting
-from gym_lstd.search.subset_reward import Sample, labelled_sample, standardized_columns
-from gym_lstd.search.subset_search import SubsetSearch
+from gym_lstd.search.subset_sample import (
+    Sample,
+    as_noise,
+    as_our_errors,
+    labelled_sample,
+    normal_scores,
+    require_row_count,
+)
+from gym_lstd.search.subset_search import Selection, SubsetSearch
 from gym_lstd.search.td_targets import td_sample, td_targets
+from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
 
 MAX_ITERATIONS = 5_000_000
@@ -31,6 +41,7 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Select the features that matter, alone or only together (Gaudel and Sebag, 2010).
 
     UCT searches the subsets of features for the one that maximises the AUC of a k-nearest-neighbour vote.
+    Only the order of the values in a column counts, so outliers and skew do not change the answer.
 
     Args:
         n_iterations: subsets to try. The default is 50,000, or as many as `seconds` allows.
@@ -53,6 +64,9 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             adds over a typical feature. A constant column gets -1.
         rave_: plain global RAVE, the mean reward of the subsets that held each feature; NaN if none did.
         path_: the most visited path, in order.
+        auc_: the AUC of the default selection. It is optimistic, as the search saw the same rows.
+        beats_chance_: false, with a warning, if the same search does about as well on shuffled rows. That
+            second search doubles the time, and is made only if the first leaves it in doubt.
         n_iterations_: the iterations behind these results.
     """
 
@@ -69,7 +83,7 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         exploration: float | None = None,
         rave: float = 100.0,
         global_rave: float = 20.0,
-        random_state: Any = None,
+        random_state: Seed | np.random.RandomState = None,
         progress: bool | None = None,
     ) -> None:
         self.n_iterations = n_iterations
@@ -85,16 +99,22 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.progress = progress
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Search for the features that predict the classes `y`. Ctrl-C leaves the results so far in place."""
-        X, y = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
-        check_classification_targets(y)
+    def fit(self, X: ArrayLike | Matrix, y: ArrayLike) -> Self:
+        """Search for the features that predict `y`: classes or a quantity. Ctrl-C keeps what is found."""
         rng = self._generator()
-        self._search(labelled_sample(_dense(X), y, self.n_neighbors, self.subsample, rng), 1.0, rng)
+        with as_our_errors():
+            features, labels = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
+            sample = labelled_sample(_dense(features), labels, self.n_neighbors, self.subsample, rng)
+        self._compare_with_chance(self._search(sample, 1.0, rng), lambda: as_noise(sample, rng), rng)
         return self
 
+    def transform(self, X: ArrayLike | Matrix) -> object:
+        """The selected columns of `X`."""
+        with as_our_errors():
+            return super().transform(X)
+
     def fit_transitions(
-        self, batch: Transitions, gamma: float, features: Callable[[Any], Matrix] | None = None
+        self, batch: Transitions, gamma: float, features: Callable[[Batch], Matrix] | None = None
     ) -> Self:
         """Search for the columns of `features(observations)` on which the logged policy's value depends.
 
@@ -106,15 +126,19 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             raise InvalidInputError(f"batch is a {type(batch).__name__}. Pass Transitions, as from collect.")
         gamma, rng = as_gamma(gamma), self._generator()
         features = Flatten(batch.observation_space) if features is None else features
-        states, next_states = (
-            _dense(validate_data(self, features(rows), accept_sparse="csr", dtype=np.float64))
-            for rows in (batch.observations, batch.next_observations)
-        )
+        batch = batch if batch.has_target.all() else batch[batch.has_target]
+        matrices = features(batch.observations), features(batch.next_observations)
+        with as_our_errors():
+            states, next_states = (
+                _dense(validate_data(self, matrix, accept_sparse="csr", dtype=np.float64))
+                for matrix in matrices
+            )
+        require_row_count(states)
         if len(states) != len(batch):
             raise InvalidInputError(
                 f"features gave {len(states)} rows for {len(batch)} observations. Return one row for each."
             )
-        columns, chosen = standardized_columns(states), np.arange(0)
+        columns, chosen = normal_scores(states), np.arange(0)
         for share in _TD_ROUNDS:
             targets = td_targets(batch, gamma, states[:, chosen], next_states[:, chosen], rng)
             if np.ptp(targets) <= 1e-12 * np.abs(targets).max():
@@ -123,13 +147,20 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                     "Collect data in which rewards differ or episodes end."
                 )
             sample = td_sample(columns, targets, self.n_neighbors, self.subsample, rng)
-            self._search(sample, share, rng)
-            chosen = self._subset
+            found = self._search(sample, share, rng)
+            chosen = found.features
+
+        def out_of_step() -> Sample:
+            """Noise that drifts as slowly as the real features do."""
+            shifted = np.roll(columns, len(targets) // 2, axis=1)
+            return td_sample(shifted, targets, self.n_neighbors, self.subsample, rng)
+
+        self._compare_with_chance(found, out_of_step, rng)
         return self
 
-    def _search(self, sample: Sample, share: float, rng: np.random.Generator) -> None:
+    def _search(self, sample: Sample, share: float, rng: np.random.Generator) -> Selection:
         self._count_to_select()
-        search = SubsetSearch(sample, self._rule(), as_setting(self.q, "q", below=1), rng)
+        search = self._new_search(sample, rng)
         n_iterations, seconds = self._budget(share)
         try:
             for n in slices(n_iterations, seconds, "selecting features", self.progress):
@@ -137,7 +168,31 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         finally:
             if search.n_iterations:
                 self.scores_, self.rave_, self.path_ = search.scores(), search.rave(), search.path()
-                self.n_iterations_, self._subset = search.n_iterations, search.selection(self.scores_)
+                found = search.selection(self.scores_)
+                self.n_iterations_, self._subset, self.auc_ = search.n_iterations, found.features, found.auc
+                self.beats_chance_ = found.is_beyond_luck()
+        return found
+
+    def _compare_with_chance(
+        self, found: Selection, noise: Callable[[], Sample], rng: np.random.Generator
+    ) -> None:
+        """Unless the answer is plain, search as long again where there is nothing to find."""
+        if self.beats_chance_:
+            return
+        search = self._new_search(noise(), rng)
+        for n in slices(self.n_iterations_, None, "comparing with chance", self.progress):
+            search.advance(n)
+        by_luck = search.selection(search.scores())
+        self.beats_chance_ = found.beats(by_luck)
+        if not self.beats_chance_:
+            warnings.warn(
+                f"The selected features are no better than chance: their AUC is {found.auc:.2f}, and the "
+                f"same search reached {by_luck.auc:.2f} on shuffled rows. Get more rows, or a test set.",
+                stacklevel=3,
+            )
+
+    def _new_search(self, sample: Sample, rng: np.random.Generator) -> SubsetSearch:
+        return SubsetSearch(sample, self._rule(), as_setting(self.q, "q", below=1), rng)
 
     def _budget(self, share: float) -> tuple[int, float | None]:
         default = _DEFAULT_ITERATIONS if self.seconds is None else MAX_ITERATIONS
@@ -175,7 +230,7 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         kept = self._subset if count is None else np.argsort(-self.scores_, kind="stable")[:count]
         return np.isin(np.arange(len(self.scores_)), kept)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.sparse = True

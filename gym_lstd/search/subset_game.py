@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.search.rules import Rule
 from gym_lstd.search.simulation import descend, impose, update
-from gym_lstd.search.subset_reward import Sample, subset_reward
+from gym_lstd.search.subset_reward import subset_reward
+from gym_lstd.search.subset_sample import Sample
 from gym_lstd.search.tree import ZERO, Tree, edges_of, expand, find_node, reserve
 
 MAX_CANDIDATES = 512  # below the root, a node offers only the features with the best RAVE values

@@ -1,98 +1,16 @@
 """FUSE's reward for a subset of features: how well nearest neighbours in them rank a subsample's targets."""
 
 import math
-from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gym_lstd.checks import FloatArray, IntArray, as_count
-from gym_lstd.errors import InvalidInputError
+from gym_lstd.checks import FloatArray, IntArray
+from gym_lstd.search.subset_sample import Sample
 
-MAX_ROWS = 1_000_000  # a row's index shares 32 bits with its distance
-MAX_CLASSES = 1000
 CHANCE = 0.5
 _EXCLUDED = np.uint32(0x7F800000)  # the bits of infinity
-
-
-class Sample(NamedTuple):
-    """Rows prepared for `subset_reward`, in random order."""
-
-    columns: NDArray[np.float32]  # (p, n), standardised
-    targets: FloatArray  # (n, c): one column to rank, or one for each class
-    groups: NDArray[np.int32]  # rows of one group are never each other's neighbours
-    by_stratum: IntArray  # the rows, stratum after stratum
-    bounds: IntArray  # where each stratum starts and ends in by_stratum
-    n_neighbors: int
-    subsample: int
-
-
-def standardized_columns(features: NDArray[Any]) -> NDArray[np.float32]:
-    """The columns of `features` as rows of mean 0 and variance 1; constant ones become 0."""
-    as_count(len(features), "The number of rows", minimum=2, maximum=MAX_ROWS)
-    columns = np.array(features.T, dtype=np.float64, order="C")
-    columns -= columns.min(axis=1, keepdims=True)
-    spans = columns.max(axis=1, keepdims=True)
-    columns /= np.where(spans > 0, spans, 1)
-    columns -= columns.mean(axis=1, keepdims=True)
-    columns /= np.where(spans > 0, columns.std(axis=1, keepdims=True), 1)
-    return columns.astype(np.float32)
-
-
-def new_sample(
-    columns: NDArray[np.float32],
-    targets: FloatArray,
-    groups: IntArray,
-    strata: IntArray,
-    n_neighbors: int,
-    subsample: int,
-    rng: np.random.Generator,
-) -> Sample:
-    """Shuffle the rows, so that ties and subsamples owe nothing to their order."""
-    order = rng.permutation(len(targets))
-    sizes = np.bincount(strata)
-    return Sample(
-        columns.take(order, axis=1),
-        targets[order],
-        groups[order].astype(np.int32),
-        np.argsort(strata[order], kind="stable"),
-        np.cumulative_sum(sizes[sizes > 0], include_initial=True),
-        min(as_count(n_neighbors, "n_neighbors"), len(order)),
-        as_count(subsample, "subsample", minimum=2),
-    )
-
-
-def labelled_sample(
-    features: NDArray[Any], labels: NDArray[Any], n_neighbors: int, subsample: int, rng: np.random.Generator
-) -> Sample:
-    """A sample for classification, in which every class weighs the same however rare it is."""
-    classes, codes = np.unique(labels, return_inverse=True)
-    if len(classes) < 2:
-        raise InvalidInputError("y holds only one class. Pass labels of at least two classes.")
-    if len(classes) > MAX_CLASSES:
-        raise InvalidInputError(
-            f"y holds {len(classes):,} classes; the limit is {MAX_CLASSES:,}. If it is a quantity, bin it."
-        )
-    columns = standardized_columns(features)
-    ranked = np.arange(1 if len(classes) == 2 else 0, len(classes))
-    targets = (codes[:, None] == ranked).astype(np.float64)
-    return new_sample(columns, targets, _copies(columns), codes, n_neighbors, subsample, rng)
-
-
-def _copies(columns: NDArray[np.float32]) -> IntArray:
-    """Group the copies of each row, which would vouch for one another whatever the features.
-
-    Where the columns take so few values that rows repeat by chance, repeats are evidence and stay apart.
-    """
-    n_rows = columns.shape[1]
-    possible_rows = 1
-    for column in columns:
-        possible_rows *= len(np.unique(column))
-        if possible_rows > n_rows**2:
-            rows = np.ascontiguousarray(columns.T).view(f"V{columns.itemsize * len(columns)}")
-            return np.unique(rows.ravel(), return_inverse=True)[1]
-    return np.arange(n_rows)
 
 
 @njit(cache=True, error_model="numpy")

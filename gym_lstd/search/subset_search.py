@@ -1,5 +1,8 @@
 """One run of FUSE on a sample, and what is read from it: a path, RAVE values and scores."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 from sklearn.linear_model import Ridge
@@ -7,7 +10,8 @@ from sklearn.linear_model import Ridge
 from gym_lstd.checks import FloatArray, IntArray, Matrix
 from gym_lstd.search.rules import Rule
 from gym_lstd.search.subset_game import MAX_CANDIDATES, most_visited_path, new_game, play
-from gym_lstd.search.subset_reward import Sample, subset_reward
+from gym_lstd.search.subset_reward import CHANCE, subset_reward
+from gym_lstd.search.subset_sample import Sample
 from gym_lstd.search.tree import new_tree, reserve
 
 MAX_SUBSET = 256
@@ -15,6 +19,29 @@ _SHRINKAGE = 100.0  # a feature tried this many times keeps half of its measured
 _JUDGING_ROWS = 2000
 _MAX_RANKED = 64
 _N_SIZES = 24
+_NOISE = 0.75  # the variance of an AUC of votes on noise, times the rows; it measures about 0.5
+_MARGIN = 3.0  # standard errors
+
+
+class Selection(NamedTuple):
+    """A subset, and how far luck may be behind its AUC.
+
+    Attributes:
+        log_rivals: the log of the number of subsets of its size.
+        rows: the rows of two equal classes that would measure an AUC as closely.
+    """
+
+    features: IntArray
+    auc: float
+    log_rivals: float
+    rows: float
+
+    def is_beyond_luck(self) -> bool:
+        """Whether no subset of this size would do as well on noise, by a union bound with room to spare."""
+        return self.auc - CHANCE > math.sqrt(2 * (self.log_rivals + 5) * _NOISE / self.rows)
+
+    def beats(self, on_noise: "Selection") -> bool:
+        return self.auc - on_noise.auc > _MARGIN * math.sqrt(on_noise.auc * (1 - on_noise.auc) / self.rows)
 
 
 class SubsetSearch:
@@ -50,7 +77,7 @@ class SubsetSearch:
         """The most visited path."""
         return self._varying[most_visited_path(self._tree, self._game)]
 
-    def selection(self, scores: FloatArray) -> IntArray:
+    def selection(self, scores: FloatArray) -> Selection:
         """The shortest prefix, of the path or the ranking, whose AUC is within a standard error of the best.
 
         The path alone will not do: its last steps rest on few visits, and a short search cuts it short.
@@ -64,8 +91,14 @@ class SubsetSearch:
         sample, seed = self._sample._replace(subsample=n_judged), self._rng.integers(2**63)
         aucs = np.array([subset_reward(sample, subset, np.random.default_rng(seed)) for subset in subsets])
         error = np.sqrt(max(aucs.max() * (1 - aucs.max()), 0) / n_judged)
-        shortest: IntArray = subsets[np.argmax(aucs >= aucs.max() - error)]
-        return self._varying[shortest]
+        best = int(np.argmax(aucs >= aucs.max() - error))
+        smallest = min(np.diff(sample.bounds).min(), n_judged / (len(sample.bounds) - 1))
+        return Selection(
+            self._varying[subsets[best]],
+            auc=float(aucs[best]),
+            log_rivals=math.log(math.comb(len(self._varying), len(subsets[best]))),
+            rows=2 * smallest * sample.targets.shape[1] / sample.copies,
+        )
 
     def rave(self) -> FloatArray:
         """The mean reward of the subsets that held each feature; NaN if none did."""

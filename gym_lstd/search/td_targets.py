@@ -7,14 +7,13 @@ from numpy.typing import NDArray
 from sklearn.neighbors import NearestNeighbors
 
 from gym_lstd.checks import FloatArray, IntArray
-from gym_lstd.search.subset_reward import Sample, new_sample
+from gym_lstd.search.subset_sample import N_STRATA, Sample, new_sample, normal_scores
 from gym_lstd.transitions import Transitions
 
 _TRACE = 0.5
 _VALUE_NEIGHBORS = 30
 _MAX_SWEEPS = 500
 _N_BLOCKS = 10
-_N_STRATA = 4
 
 
 def td_targets(
@@ -42,9 +41,9 @@ def td_targets(
 
 
 def _nearest_states(states: NDArray[Any], next_states: NDArray[Any], rng: np.random.Generator) -> IntArray:
-    scales = np.where(np.ptp(states, axis=0) > 0, states.std(axis=0), 1)
+    scores = normal_scores(np.concatenate([states, next_states])).T
     # A trace of noise spreads the neighbours of a discrete state over all its visits.
-    known, sought = (rows / scales + rng.normal(0, 1e-4, rows.shape) for rows in (states, next_states))
+    known, sought = np.split(scores + rng.normal(0, 1e-4, scores.shape), 2)
     finder = NearestNeighbors(n_neighbors=min(_VALUE_NEIGHBORS, len(states))).fit(known)
     return np.asarray(finder.kneighbors(sought, return_distance=False))
 
@@ -62,5 +61,5 @@ def td_sample(
     """
     blocks = np.arange(len(targets)) * _N_BLOCKS // len(targets)
     low, high = np.quantile(targets, [0.01, 0.99])
-    strata = np.digitize(targets, np.linspace(low, high, _N_STRATA + 1)[1:-1])
+    strata = np.digitize(targets, np.linspace(low, high, N_STRATA + 1)[1:-1])
     return new_sample(columns, targets[:, None], blocks, strata, n_neighbors, subsample, rng)

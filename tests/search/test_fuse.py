@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from scipy.stats import norm, rankdata
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -16,7 +17,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import gym_lstd
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.search import FUSE
-from gym_lstd.search.subset_reward import labelled_sample, nearest_rows, subset_reward
+from gym_lstd.search.subset_reward import nearest_rows, subset_reward
+from gym_lstd.search.subset_sample import labelled_sample
 from gym_lstd.search.subset_search import SubsetSearch
 from gym_lstd.search.td_targets import td_targets
 
@@ -54,7 +56,7 @@ def test_the_reward_is_the_auc_of_leave_one_out_votes(n_classes):
     rng = np.random.default_rng(0)
     y = rng.integers(n_classes, size=60)
     X = rng.normal(size=(60, 3)) + y[:, None]
-    votes = KNeighborsClassifier(5).fit(X / X.std(axis=0), y).predict_proba(None)
+    votes = KNeighborsClassifier(5).fit(norm.ppf((rankdata(X, axis=0) - 0.5) / 60), y).predict_proba(None)
     expected = roc_auc_score(y, votes[:, 1] if n_classes == 2 else votes, multi_class="ovr")
     assert subset_reward(labelled_sample(X, y, 5, 200, rng), np.arange(3), rng) == pytest.approx(expected)
 
@@ -96,6 +98,51 @@ def test_a_rare_class_counts():
     assert top(FUSE(3000, random_state=0).fit(X, y), 2) == {0, 1}
 
 
+def test_skew_changes_nothing_and_sentinels_lose_nothing():
+    X, y = xor_data(n=600)
+    clean = FUSE(1500, random_state=0).fit(X, y)
+    assert clean.beats_chance_
+    assert FUSE(1500, random_state=0).fit(np.exp(5 * X), y).scores_.tolist() == clean.scores_.tolist()
+    X[0, 0], X[:12, 1] = -999, 1e300
+    assert FUSE(1500, random_state=0).fit(X, y).get_support(indices=True).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "reshape",
+    [np.asarray, lambda y: np.exp(4 * y), lambda y: np.round(20 * y).astype(int), lambda y: y.astype(object)],
+)
+def test_a_quantity_is_a_target(reshape):
+    X, _ = xor_data()
+    y = reshape(X[:, 2] * X[:, 5] + 0.1 * np.random.default_rng(1).normal(size=300))
+    assert FUSE(2000, random_state=0).fit(X, y).get_support(indices=True).tolist() == [2, 5]
+
+
+@pytest.mark.parametrize(
+    "noise", [lambda u: u < 0.5, lambda u: u < 0.05, lambda u: (5 * u).astype(int), lambda u: u]
+)
+def test_pure_noise_is_said_to_be_no_better_than_chance(noise):
+    y = noise(np.random.default_rng(1).random(300))
+    with pytest.warns(UserWarning, match="no better than chance"):
+        assert not FUSE(1500, random_state=0).fit(xor_data()[0], y).beats_chance_
+
+
+def test_bad_tables_and_targets_raise_our_error():
+    X, y = xor_data()
+    holed, frame = np.where(X > 3, np.nan, X), pd.DataFrame(X).assign(city="Oslo").rename(columns=str)
+    gappy = np.array(["a", None] * 150, dtype=object)
+    for bad, cause in (
+        ((holed, y), "NaN"),
+        ((frame, y), "Oslo"),
+        ((X, holed.sum(axis=1)), "NaN"),
+        ((X, gappy), "missing"),
+        ((X, y[1:]), "inconsistent"),
+    ):
+        with pytest.raises(InvalidInputError, match=cause):
+            FUSE(10).fit(*bad)
+    with pytest.raises(InvalidInputError, match="NaN"):
+        FUSE(1000, random_state=0).fit(X, y).transform(holed)
+
+
 def test_more_features_than_a_node_offers():
     X, _ = xor_data(n=100, p=700)
     assert top(FUSE(6000, random_state=0).fit(X, X[:, 600] + X[:, 650] > 0), 2) == {600, 650}
@@ -120,6 +167,7 @@ def test_in_a_pipeline():
     assert pickle.loads(pickle.dumps(pipeline.fit(*xor_data()))).score(*xor_data(seed=1)) > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:.*no better than chance")
 def test_scikit_learn_contract():
     results = check_estimator(FUSE(100), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 30
@@ -132,6 +180,7 @@ def test_the_result_does_not_depend_on_how_the_budget_is_sliced(monkeypatch):
 
 
 @pytest.mark.parametrize("budget", [{"n_iterations": 1}, {"seconds": 0.01}])
+@pytest.mark.filterwarnings("ignore:.*no better than chance")
 def test_any_budget_gives_an_answer(budget):
     selector = FUSE(**budget, random_state=0).fit(*xor_data())
     assert selector.get_support().any()
