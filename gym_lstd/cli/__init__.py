@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gym_lstd.cli import learning, values
+from gym_lstd.cli import collecting, evaluating, learning, ranking
 from gym_lstd.cli.env_kwargs import mentioned_values
 from gym_lstd.cli.options import Invocation
 from gym_lstd.errors import GymLSTDError
@@ -22,6 +22,7 @@ _FLAGS = {
     "n_steps is": "--steps is",
     "n_steps applies": "--steps applies",
     "such as gamma=": "such as --gamma ",
+    "horizon=": "--horizon",
     "gym_lstd.sb3.SavedModel(path, algorithm=...)": "--algorithm NAME",
 }
 
@@ -32,9 +33,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _command in (
-    values.evaluate,
-    values.compare,
-    values.collect,
+    evaluating.evaluate,
+    ranking.compare,
+    collecting.collect,
     learning.lspi,
     learning.reproduce,
     learning.gtp,

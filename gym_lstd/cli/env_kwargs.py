@@ -74,8 +74,8 @@ def _parse(entry: str) -> dict[str, tuple[str, object]] | None:
     """Each name in an entry with its bare text, if it was written as KEY=VALUE, and its value."""
     name, equals, text = entry.partition("=")
     if equals and name.strip().isidentifier():
-        return {name.strip(): (text.strip(), _literal(text))}
-    whole = _literal(entry)
+        return {name.strip(): (text.strip(), literal(text))}
+    whole = literal(entry)
     return {str(key): ("", value) for key, value in whole.items()} if isinstance(whole, dict) else None
 
 
@@ -85,7 +85,7 @@ class _WordsAsConstants(ast.NodeTransformer):
         return ast.Constant(_WORDS[word]) if word in _WORDS else node
 
 
-def _literal(text: str) -> object:
+def literal(text: str) -> object:
     """A JSON or Python literal, in which FALSE, no and off all work; any other text as it is."""
     with suppress(ValueError):
         return json.loads(text)

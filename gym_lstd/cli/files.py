@@ -50,7 +50,8 @@ def _is_reproduced(path: Path) -> bool:
     return b"LSTD" in _start(path.with_suffix(".json"))
 
 
-RESULT = FileKind("a saved result", _saved_as("value_function", "evaluation"))
+VALUE = FileKind("a saved value function", _saved_as("value_function"))
+RESULT = FileKind("a saved result", _saved_as("evaluation"))
 TRANSITIONS = FileKind("saved transitions", _saved_as("transitions"))
 POLICY = FileKind("a saved LSPI policy", _saved_as("lspi_policy"))
 REPORT = FileKind("a gym-lstd report", _is_report)

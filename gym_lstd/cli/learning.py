@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option
 
 from gym_lstd.cli import files
 from gym_lstd.cli import options as o
-from gym_lstd.cli.env_kwargs import as_env_kwargs
+from gym_lstd.cli.inputs import Inputs, Log
 from gym_lstd.cli.output import answering
 
 _REPRODUCED = (".png", ".md", ".json")
@@ -18,6 +18,10 @@ def lspi(
     gamma: Annotated[float, Option(metavar="G", help="The discount.")],
     save: Annotated[Path, Option(metavar="FILE", help="Where to save the policy, as a .npz.")],
     data: o.Data = None,
+    column: o.Column = None,
+    time_limit: o.TimeLimit = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
     env: Annotated[str | None, Option(metavar="ID", help="An environment id, or module:EnvId.")] = None,
     env_kwargs: o.EnvKwargs = None,
     steps: o.Steps = None,
@@ -40,18 +44,19 @@ def lspi(
       gym-lstd lspi --data logged.npz --gamma 0.99 --save policy.npz
     """
     files.require_outputs([(save, files.POLICY)], inputs=[data], force=force)
-    source = o.as_source(env, data)
+    inputs = Inputs(env, env_kwargs, Log(data, column, time_limit, decimal, encoding), quiet=quiet)
     if data and (steps is not None or env_kwargs):
         raise BadParameter("--steps and --env-kwargs apply to --env only.")
     with answering(as_json) as answer:
         from gym_lstd import control
 
+        source = inputs.source()
         shared = o.given(action_grid=action_grid, max_iterations=max_iterations, seed=seed)
         shared["progress"] = False if quiet else None
         if data:
             result = control.lspi(source, gamma, **shared)
         else:
-            growth = o.given(n_steps=steps, env_kwargs=as_env_kwargs(env_kwargs, env))
+            growth = o.given(n_steps=steps, env_kwargs=inputs.keywords(None)["env_kwargs"])
             rounds = control.growing_lspi(source, gamma, **growth, **shared).history
             result = rounds[-1].result
             answer.values["rounds"] = [{"n_steps": r.n_steps, "mean_return": r.mean_return} for r in rounds]

@@ -3,11 +3,12 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+
+from gym_lstd.display import Card
 
 
 @dataclass
@@ -15,11 +16,15 @@ class Answer:
     """The same answer as lines for people and as plain values for `--json`."""
 
     lines: list[str] = field(default_factory=list)
-    values: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, object] = field(default_factory=dict)
 
-    def wrote(self, key: str, path: Path) -> None:
-        self.lines.append(f"Wrote {path}")
-        self.values[key] = str(path)
+    def show(self, *cards: Card) -> None:
+        for card in cards:
+            self.lines += ["", card.text()] if self.lines else [card.text()]
+
+    def wrote(self, key: str, paths: Path | Sequence[Path]) -> None:
+        self.lines += [f"Wrote {path}" for path in ([paths] if isinstance(paths, Path) else paths)]
+        self.values[key] = str(paths) if isinstance(paths, Path) else [str(path) for path in paths]
 
 
 @contextmanager

@@ -1,108 +1,132 @@
-"""One self-contained HTML page: the answer, whether to trust it, the plots, and how to repeat it."""
+"""One self-contained HTML page: what a policy is worth, where it fails, and how sure that is."""
 
-import base64
-import io
+import ast
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
-from typing import Any
 
 import jinja2
-from matplotlib import style
-from matplotlib.figure import Figure
 
-from gym_lstd import spaces, storage
-from gym_lstd.evaluation import CriticAudit, ValueFunction
+from gym_lstd import spaces, storage, summary
+from gym_lstd.errors import UnsupportedError
+from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction
+from gym_lstd.evaluation.explanations.rules import percent
+from gym_lstd.evaluation.intervals import checked_level
+from gym_lstd.redaction import HIDDEN, public_kwargs, without_secrets
+from gym_lstd.report import fit_plots, return_plots, value_plots
 from gym_lstd.report.axes import require
-from gym_lstd.report.plots import plot_audit, plot_curve, plot_features
-from gym_lstd.report.value_plot import plot_value, telling_dims
-from gym_lstd.summary import summarise, to_precision
+from gym_lstd.report.bars import interval_bars
+from gym_lstd.report.pictures import picture
 
-_STYLE: list[Any] = ["default", {"axes.spines.top": False, "axes.spines.right": False}]
-_INCHES, _DOTS_PER_INCH = (4.8, 3.2), 170
-
-
-@dataclass(frozen=True)
-class _Plot:
-    title: str
-    caption: str
-    draw: Callable[..., Any]
-
-    @property
-    def png(self) -> str:
-        # A bare Figure leaves the user's backend and open figures alone.
-        figure, file = Figure(_INCHES, _DOTS_PER_INCH), io.BytesIO()
-        self.draw(ax=figure.add_subplot())
-        figure.tight_layout()
-        figure.savefig(file, format="png", metadata={"Software": None})
-        return base64.b64encode(file.getvalue()).decode("ascii")
+_MOST_EXPLAINED = 3
 
 
 def write_report(
-    result: ValueFunction | CriticAudit,
+    result: Evaluation | ValueFunction | CriticAudit,
     path: storage.FilePath,
     *,
     level: float = 0.95,
     command: str | None = None,
+    discounted: ValueFunction | CriticAudit | None = None,
 ) -> None:
-    """Write the report on a value function, or on an audit with its critic, to exactly `path`.
+    """Write the report on an evaluation, a ranking, a value function or an audit to exactly `path`.
 
     Args:
-        level: the confidence of the interval.
+        level: the confidence of the intervals.
         command: the command or code that made the result, shown as the way to repeat it.
+        discounted: the same policy's discounted value or audit, to show beside an evaluation.
     """
-    require(result, ValueFunction | CriticAudit, "the result of estimate_value or audit_critic")
-    value, audit = (result.value, result) if isinstance(result, CriticAudit) else (result, None)
-    summary = summarise(value, level)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("gym_lstd.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
+    require(
+        result,
+        Evaluation | ValueFunction | CriticAudit,
+        "the result of evaluate, rank, estimate_value or audit_critic",
     )
-    templates.filters["number"] = lambda x: f"{x:.3g}" if math.isfinite(x) else "unknown"
-    with style.context(_STYLE), storage.replacing(path) as file:
-        page = templates.get_template("report.html").render(
-            **summary,
-            shown=to_precision(summary["start_value"], summary["interval"]),
-            plots=_plots(value, audit),
-            command=command,
-            versions={name: version(name) for name in ("gym-lstd", "gymnasium", "numpy")},
+    require(discounted, ValueFunction | CriticAudit | None, "the result of estimate_value or audit_critic")
+    level = checked_level(level)
+    with storage.replacing(path) as file:
+        if isinstance(result, Evaluation):
+            name, contents = "evaluation", _evaluation(result) | _discounted(discounted)
+        else:
+            name, contents = "value", _value(result)
+        page = (
+            _templates()
+            .get_template(f"{name}.html")
+            .render(
+                **contents,
+                level=level,
+                command=command and without_secrets(command),
+                versions={name: version(name) for name in ("gym-lstd", "gymnasium", "numpy")},
+            )
         )
         file.write(page.encode("utf-8", "replace"))
 
 
-def _plots(value: ValueFunction, audit: CriticAudit | None) -> Iterator[_Plot]:
-    if audit:
-        yield _Plot(
-            "Estimate, critic and returns",
-            f"Fresh states. A right prediction scatters evenly round the diagonal. {audit.note}",
-            lambda ax: plot_audit(audit, ax),
-        )
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("gym_lstd.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "number": lambda x: f"{x:z.3g}" if math.isfinite(x) else "unknown",
+        "count": "{:,.0f}".format,
+        "percent": percent,
+    }
+    templates.globals |= {"summary": summary, "picture": picture, "interval_bars": interval_bars}
+    templates.globals |= {"fit_plots": fit_plots, "return_plots": return_plots, "value_plots": value_plots}
+    return templates
+
+
+def _evaluation(result: Evaluation) -> dict[str, object]:
+    contents: dict[str, object] = {
+        "result": result,
+        "settings": _shareable(result.settings),
+        "trust": summary.Trust.of(result.mean_return, result.concerns),
+        "risks": summary.risks(result),
+        "explanations": [],
+        "worst": [],
+        "value": None,
+        "no_value": None,
+    }
+    has_own_episodes = not result.settings["off_policy"] and len(result.episodes) > 0
+    if has_own_episodes:
+        events = summary.failure_events(result)[:_MOST_EXPLAINED]
+        contents["explanations"] = [result.explain(event) for event in events]
+    try:
+        contents |= {"value": result.value, "worst": result.worst() if has_own_episodes else []}
+    except UnsupportedError as error:
+        contents["no_value"] = str(error)
+    return contents
+
+
+def _discounted(result: ValueFunction | CriticAudit | None) -> dict[str, object]:
+    if isinstance(result, CriticAudit):
+        return {"discounted": result.value, "audit": result}
+    return {"discounted": result, "audit": None}
+
+
+def _value(result: ValueFunction | CriticAudit) -> dict[str, object]:
+    value = result.value if isinstance(result, CriticAudit) else result
     # A pixel of an image is no coordinate to move along.
-    if all(array.ndim < 4 for array in spaces.leaves(value.examples)):
-        dims = telling_dims(value)
-        yield _Plot(
-            "Value by state",
-            "Along the coordinate that explains the most. The line holds any others at a typical state.",
-            lambda ax: plot_value(value, dims[0], ax),
-        )
-        if len(dims) == 2:
-            yield _Plot(
-                "Value over two coordinates",
-                "Dots are visited states. The background is a slice, and a guess where it is far from them.",
-                lambda ax: plot_value(value, dims, ax),
-            )
-    if value.coef.any():
-        yield _Plot(
-            "Selected features",
-            "Those that move the value most over the data. Overlapping features can cancel each other.",
-            lambda ax: plot_features(value, ax),
-        )
-    if value.curve is not None:
-        yield _Plot(
-            "Choice of lambda",
-            "Error on data that each fit had not seen. A smaller lambda lets in more features.",
-            lambda ax: plot_curve(value, ax),
-        )
+    is_readable = all(array.ndim < 4 for array in spaces.leaves(value.examples))
+    return _discounted(result) | {
+        "value": value,
+        "settings": _shareable(value.settings),
+        "trust": summary.Trust.of(value.start, value.diagnostics.concerns),
+        "dims": value_plots.telling_dims(value) if is_readable else [],
+    }
+
+
+def _shareable(settings: Mapping[str, object]) -> dict[str, object]:
+    """The settings that were set. A file of format 1 holds its environment's arguments in full."""
+    shown = {name: setting for name, setting in settings.items() if setting is not None}
+    if "env_kwargs" in shown:
+        shown["env_kwargs"] = HIDDEN
+        with suppress(ValueError, SyntaxError):
+            shown["env_kwargs"] = public_kwargs(ast.literal_eval(str(settings["env_kwargs"])))
+    return shown

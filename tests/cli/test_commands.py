@@ -11,21 +11,17 @@ from gym_lstd.cli import main
 CORRIDOR = "--env corridor:Corridor-v0 --steps 300"
 
 
-def test_evaluate_own_code(ask, run):
-    command = f"evaluate corridor:forward {CORRIDOR} --env-kwargs length=4 --gamma 0.5"
-    answer = ask(f"{command} --save value --report report.html")
-    assert answer["start_value"] == pytest.approx(0.5**3) == gym_lstd.load("value").start_value
-    assert f"gym-lstd {command}" in Path("report.html").read_text("utf-8")
-    assert "start value  0.125 (90% interval 0.125 to 0.125)" in run(f"{command} --level 0.9")
-
-
 def test_collect_learn_and_rank(ask, run):
     assert ask(f"collect {CORRIDOR} --save log.npz")["n_steps"] == len(gym_lstd.load("log.npz")) == 300
     assert ask("lspi --data log.npz --gamma 0.5 --save policy.npz")["status"] == "converged"
     command = "compare corridor:still policy.npz --data log.npz --gamma 0.5"
     best, worst = ask(command)["ranking"]
-    assert (best["name"], best["start_value"], best["behind"]) == ("policy.npz", pytest.approx(0.25), None)
-    assert worst["behind"]["interval"] == pytest.approx([0.25, 0.25])
+    assert (best["name"], best["start_value"], best["behind"]) == (
+        "policy.npz",
+        pytest.approx(0.25, abs=0.01),
+        None,
+    )
+    assert worst["behind"]["value"] == pytest.approx(0.25, abs=0.01)
     assert "2. corridor:still" in run(command)
     assert ask(f"lspi {CORRIDOR} --gamma 0.5 --save grown.npz")["rounds"][-1]["n_steps"] == 300
     assert gym_lstd.load("grown.npz").predict([0, 1, 2])[0].tolist() == [1, 1, 1]
@@ -50,7 +46,8 @@ def test_a_model_with_statistics_a_buffer_and_a_zoo_run(ask):
     env.save("statistics.pkl")
 
     answer = ask(
-        "evaluate model.zip --env CartPole-v1 --steps 400 --seed 3 --vec-normalize statistics.pkl --audit"
+        "evaluate model.zip --env CartPole-v1 --steps 400 --seed 3 --vec-normalize statistics.pkl --audit "
+        "--stochastic"
     )
     audit = gym_lstd.audit_critic(model, "CartPole-v1", n_steps=400, seed=3)
     assert (answer["start_value"], answer["settings"]["gamma"]) == (audit.value.start_value, 0.8)
@@ -90,11 +87,11 @@ def test_train_go_prior_passes_only_what_was_given(ask, monkeypatch):
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
-        ("evaluate --env CartPole-v1", 1, "such as --gamma 0.99"),
+        ("evaluate --env CartPole-v1 --audit", 1, "such as --gamma 0.99"),
         ("evaluate --env CartPole-v1 --gamma 0.9 --steps 0", 1, "--steps is 0"),
         ("evaluate --env Nowhere-v0 --gamma 0.9", 1, "Nowhere"),
         ("evaluate --data missing.npz --gamma 0.9", 1, "no logged data at missing.npz"),
-        ("evaluate --data corridor.py --gamma 0.9", 1, "damaged or of another kind"),
+        ("evaluate --data corridor.py --gamma 0.9", 1, "Cannot read corridor.py"),
         ("evaluate corridor:absent --env CartPole-v1", 1, "Cannot import corridor:absent"),
         ("evaluate corridor:broken --env CartPole-v1 --gamma 0.9", 1, "ZeroDivisionError: first line second"),
         ("evaluate corridor:broken --env CartPole-v1 --report no/report.html", 1, "no folder"),
@@ -106,6 +103,15 @@ def test_train_go_prior_passes_only_what_was_given(ask, monkeypatch):
         ("evaluate --env CartPole-v1 --env-kwargs length", 2, "KEY=VALUE"),
         ("evaluate --env CartPole-v1 --level 95", 2, "--level"),
         ("collect --env CartPole-v1", 2, "--save"),
+        ("evaluate --env CartPole-v1 --env-kwargs a=1 b=2", 2, "Repeat --env-kwargs"),
+        ("evaluate --env CartPole-v1 --event length=5", 2, "write =="),
+        ("evaluate --env CartPole-v1 --event a=>", 2, "Write a test"),
+        ("evaluate --env CartPole-v1 --event a --event a", 2, "Two events"),
+        ("evaluate --env CartPole-v1 --names x,y", 1, "names"),
+        ("evaluate --env CartPole-v1 --decimal ,", 2, "--data only"),
+        ("evaluate --env FourRooms-v0 --replay corridor.py", 1, "--replay"),
+        ("evaluate --data log.npz --replay gifs", 2, "need an environment"),
+        ("evaluate absent.py:rule --env CartPole-v1", 1, "no file absent.py"),
         ("evalute", 2, "No such command"),
     ],
 )

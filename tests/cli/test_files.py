@@ -31,7 +31,7 @@ def test_the_same_kind_and_an_empty_file_are_replaced_and_force_replaces_any(run
     for _ in range(2):
         run(f"collect {CORRIDOR} --save out")
     command = f"evaluate corridor:forward {CORRIDOR} --gamma 0.5 --save out --report report.html"
-    assert "out exists and is not a saved result" in refuse(command)
+    assert "out exists and is not a saved value function" in refuse(command)
     run(f"{command} --force")
     run(command)
 

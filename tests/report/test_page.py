@@ -6,7 +6,9 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -14,7 +16,7 @@ import gym_lstd
 from gym_lstd.features import Function
 from gym_lstd.report import write_report
 from gym_lstd.solvers import RidgeLSTD
-from gym_lstd.summary import to_precision
+from gym_lstd.summary import in_words, to_precision
 
 MARKUP = '<b id="injected">$\\x{$</b>"{{ 7 * 7 }}' + "w" * 150
 WIDTHS = (360, 1200)
@@ -24,7 +26,8 @@ MEASURE = """<script>onload = () => {
   const seen = [...document.querySelectorAll("iframe")].map(frame => {
     const page = frame.contentDocument, text = id => page.getElementById(id)?.innerText.trim();
     return [frame.title, {
-      value: text("start-value"), interval: text("interval"), verdict: text("verdict"),
+      parts: Object.fromEntries([...page.querySelectorAll("[id]")].map(part => [part.id, text(part.id)])),
+      headings: [...page.querySelectorAll("h2")].map(heading => heading.innerText),
       text: page.body.innerText,
       answerEnds: page.getElementById("answer").getBoundingClientRect().bottom,
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
@@ -36,19 +39,39 @@ MEASURE = """<script>onload = () => {
 }</script>"""
 
 
+class Descent(gym.Env):
+    """It crashes after three steps if it starts with a first coordinate above 0.7."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (2,), np.float64), gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state, self.age = self.np_random.random(2), 0
+        return self.state.copy(), {}
+
+    def step(self, action):
+        self.age += 1
+        crashed = self.age == 3 and self.state[0] > 0.7
+        return self.state.copy(), -10.0 if crashed else 1.0, self.age == 3, False, {"is_success": not crashed}
+
+
 @pytest.fixture(scope="module")
 def results():
     features = Function(np.asarray, [MARKUP, "b", "c", "d"])
     sound = gym_lstd.audit_critic(None, "CartPole-v1", 0.9, 1000, features=features, solver=RidgeLSTD())
     sound.value.settings["policy"] = MARKUP
     leftwards = gym_lstd.collect("FrozenLake-v1", lambda state: 0, 500, seed=0)
-    batch = gym_lstd.collect("Taxi-v4", None, 500, seed=0)
+    uncovered = gym_lstd.estimate_value(lambda state: 2, leftwards, 0.9)
+    crashes = {MARKUP: lambda episode: episode.rewards[-1] < 0}
     return {
-        "sound": sound,
-        "uncovered": gym_lstd.estimate_value(lambda state: 2, leftwards, 0.9),
-        "startless": gym_lstd.estimate_value(
-            None, gym_lstd.Transitions(**batch.columns() | {"starts": np.zeros(500)}), 0.9
+        "crashing": gym_lstd.evaluate(None, Descent(), 1500, events=crashes, names=[MARKUP, "速さ"]),
+        "plain": gym_lstd.evaluate(None, "FrozenLake-v1", 1500),
+        "logged": gym_lstd.evaluate(
+            lambda state: 2, gym_lstd.collect("FrozenLake-v1", None, 5000, seed=0), events=crashes
         ),
+        "sound": sound,
+        "uncovered": uncovered,
+        "startless": replace(uncovered, start=None),
     }
 
 
@@ -77,36 +100,67 @@ def seen(results, tmp_path_factory):
 
 
 def test_each_page_is_whole_fits_its_width_and_answers_on_the_first_screen(seen):
-    assert len(seen) == 6
+    assert len(seen) == 12
     for name, page in seen.items():
         assert (page["overflow"], page["outside"]) == (0, 0), name
-        assert page["answerEnds"] < 640 or name == "sound 360", name  # its title is the long one
-        assert min(page["images"]) > 0, name
-        assert not re.search(r"\b(nan|inf)\b", page["text"]), name
+        assert page["answerEnds"] < 640 or name == "sound 360", name  # its title is long
+        assert all(page["images"]), name
+        assert not re.search(r"\b(nan|inf|None)\b", page["text"]), name
 
 
 def test_a_sound_value_shows_its_interval(seen, results):
     page, value = seen["sound 1200"], results["sound"].value
-    level, *ends = map(float, re.findall(r"[\d.]+", page["interval"]))
-    assert (level, float(page["value"]), *ends) == pytest.approx(
+    level, *ends = map(float, re.findall(r"[\d.]+", page["parts"]["interval"]))
+    assert (level, float(page["parts"]["value"]), *ends) == pytest.approx(
         (90, value.start_value, *value.interval(0.9)), abs=0.06
     )
-    assert page["verdict"].startswith("No warning signs")
-    assert len(page["images"]) >= 4
+    assert page["parts"]["verdict"].startswith("No warning signs")
+    constant = f"{results['sound'].returns.std():.4g}"
+    assert re.search(rf"constant.*{constant}", page["parts"]["audit"])
+
+
+def test_an_evaluation_answers_four_questions_in_order(seen, results):
+    page, result = seen["crashing 1200"], results["crashing"]
+    parts = page["parts"]
+    assert [heading.split()[0] for heading in page["headings"][:4]] == ["What", "How", "Where", "Can"]
+    assert float(parts["value"]) == pytest.approx(result.mean_return.value, abs=0.05)
+    assert f"in {(result.returns < 0).sum()} of {len(result.returns)} episodes" in parts["events"]
+    assert f"not is_success\n{result.events[MARKUP].value:.0%}" in parts["events"]
+    assert f"{MARKUP} is above 0.7" in parts["where"]
+    assert parts["importance"].startswith(MARKUP)
+    assert str(result.worst()[0].seed) in parts["worst"]
+    assert "warning signs" not in parts["answer"]
+
+
+def test_an_off_policy_page_gives_the_gain_and_the_method(seen, results):
+    parts, result = seen["logged 360"]["parts"], results["logged"]
+    assert in_words(result.gain, 0.9) in parts["gain"]
+    assert result.method in parts["method"]
+    assert all(name in parts["methods"] for name in result.alternatives)
+    assert "worst" not in parts
+
+
+def test_a_value_that_was_saved_with_a_secret_does_not_pass_it_on(results, tmp_path):
+    value = results["uncovered"]
+    for kwargs in ("{'key': 'horse-battery', 'size': 9}", "{'key': Client(horse)}"):
+        write_report(replace(value, settings=value.settings | {"env_kwargs": kwargs}), tmp_path / "r.html")
+        page = (tmp_path / "r.html").read_text("utf-8")
+        assert ("hidden" in page, "horse" in page) == (True, False)
 
 
 def test_doubtful_values_say_so(seen, results):
     page = seen["uncovered 360"]
-    assert page["verdict"].startswith("Do not trust")
-    assert results["uncovered"].diagnostics.concerns[0] in page["verdict"]
-    assert page["interval"].startswith("No interval")
-    assert seen["startless 360"]["value"] == "Unknown"
-    assert "start_states" in seen["startless 360"]["verdict"]
+    assert page["parts"]["verdict"].startswith("Do not trust")
+    assert results["uncovered"].diagnostics.concerns[0] in page["parts"]["verdict"]
+    assert page["parts"]["interval"].startswith("No interval")
+    assert "Do not trust" in page["parts"]["answer"]
+    assert seen["startless 360"]["parts"]["value"] == "Unknown"
+    assert "start_states" in seen["startless 360"]["parts"]["verdict"]
 
 
 def test_users_text_stays_text(seen):
     assert not any(page["injected"] for page in seen.values())
-    assert seen["sound 1200"]["text"].count(MARKUP) == 4  # title, feature, command, settings
+    assert seen["sound 1200"]["text"].count(MARKUP) == 2  # the title and the command
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from gym_lstd.control import GrowingResult, Round
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation import CriticAudit
 from gym_lstd.features import Flatten, Function
-from gym_lstd.report.value_plot import telling_dims
+from gym_lstd.report.value_plots import telling_dims
 from gym_lstd.solvers import LSTD, RidgeLSTD
 
 RNG = np.random.default_rng(0)
@@ -80,6 +80,24 @@ def test_the_audit(value, ax):
     report.plot_audit(CriticAudit(value, POINTS, REWARDS, REWARDS + 2, REWARDS, 0.0, ""), ax)
     assert [dots.get_label() for dots in ax.collections] == ["critic, RMSE 2", "estimate, RMSE 0"]
     assert np.allclose(ax.collections[0].get_offsets() @ [1, -1], 2)
+
+
+def test_coordinates_go_by_their_names(value, ax):
+    named = replace(value, names=["x", "y", "$speed", "spin"])
+    report.plot_value(named, ("x", 2), ax)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", r"\$speed")
+    curve = report.plot_dependence(named.dependence()[1], Figure().add_subplot())
+    assert (curve.get_xlabel(), np.polyfit(*curve.lines[0].get_data(), 1)[0]) == ("x", pytest.approx(-2, rel=0.01))
+
+
+def test_the_returns_and_the_worst_episodes(ax):
+    result = gym_lstd.evaluate(None, "CartPole-v1", 1000, events={"short": lambda episode: len(episode) < 15})
+    every, short = (steps.get_data() for steps in report.plot_returns(result, ax, event="short").patches[:2])
+    assert every.values.sum() == pytest.approx(100)
+    assert short.values.sum() == pytest.approx(100 * (result.returns < 15).mean())
+    assert set(every.edges % 1) == {0.5}
+    outlook = report.plot_episodes(result.worst(1), Figure().add_subplot()).lines[0]
+    assert outlook.get_xydata()[-1].tolist() == [result.returns.min()] * 2
 
 
 def test_lspi_progress(ax):

@@ -1,8 +1,6 @@
 """A value function along one or two coordinates of the observation."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,36 +11,40 @@ from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, as_count
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.evaluation import ValueFunction
-from gym_lstd.report.axes import BLUE, GREY, axes_or_new, label, require
+from gym_lstd.evaluation.explanations import Dependence
+from gym_lstd.evaluation.explanations.coordinates import Layout
+from gym_lstd.report.axes import BLUE, GREY, axes_or_new, label, legend_above, require
 from gym_lstd.spaces import Batch
 
 _GRID_POINTS = {1: 200, 2: 40}
 _BINS = 10
+_NAMES_LISTED = 30
 _CANDIDATES = 6
 _WORTH_SHOWING = 0.1  # of the value's variance
 
 
 def plot_value(
     value: ValueFunction,
-    dims: int | Sequence[int] | None = None,
+    dims: int | str | Sequence[int | str] | None = None,
     ax: Axes | None = None,
     *,
-    observations: Any = None,
+    observations: object = None,
 ) -> Axes:
     """The value of real states as dots, over a slice that holds the other coordinates at a typical state.
 
     Args:
-        dims: one or two positions in the flattened observation; by default the one that explains the most.
+        dims: one or two coordinates, by name or by position in the flattened observation; by default the
+            one that explains the most.
         observations: the states to show; by default some of those that the value was fitted on.
     """
     require(value, ValueFunction, "a value function")
     batch = value.examples if observations is None else spaces.as_batch(observations, value.observation_space)
     points, values, names = _flat(batch), value(batch), _coordinate_names(value)
-    chosen = telling_dims(value)[:1] if dims is None else np.atleast_1d(dims).tolist()
-    chosen = [as_count(dim, "dims", minimum=0, maximum=len(names) - 1) for dim in chosen]
+    wanted = telling_dims(value)[:1] if dims is None else np.atleast_1d(np.array(dims, object)).tolist()
+    chosen = [_position(dim, names) for dim in wanted]
     if len(chosen) not in _GRID_POINTS or len(set(chosen)) < len(chosen):
         raise InvalidInputError(
-            f"dims is {dims!r}. Pass one position in the observation, or two different ones."
+            f"dims is {dims!r}. Pass one coordinate of the observation, or two different ones."
         )
 
     ticks = [_ticks(points[:, dim], _GRID_POINTS[len(chosen)]) for dim in chosen]
@@ -57,7 +59,7 @@ def plot_value(
         ax.scatter(points[:, chosen[0]], values, 10, GREY, alpha=0.6, linewidths=0, label="visited states")
         ax.plot(ticks[0], heights[0], color=BLUE, linewidth=2, label="the rest held fixed")
         ax.set_ylabel("value")
-        ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize="small", frameon=False)
+        legend_above(ax)
     else:
         colours = Normalize(min(values.min(), heights.min()), max(values.max(), heights.max()))
         mesh = ax.pcolormesh(*ticks, heights, norm=colours, shading="nearest")
@@ -67,6 +69,21 @@ def plot_value(
     for axis, dim in zip((ax.xaxis, ax.yaxis), chosen, strict=False):
         axis.set_label_text(label(names[dim]))
         axis.set_major_locator(MaxNLocator(6, integer=_is_whole(points[:, dim])))
+    return ax
+
+
+def plot_dependence(dependence: Dependence, ax: Axes | None = None) -> Axes:
+    """The mean value as one coordinate varies, for one of the main entries of `value.dependence()`."""
+    require(dependence, Dependence, "an entry of value.dependence()")
+    if dependence.grid is None or dependence.values is None:
+        raise InvalidInputError(
+            f"{dependence.name} matters too little to have a curve. Use plot_value for it."
+        )
+    ax = axes_or_new(ax)
+    ax.plot(dependence.grid, dependence.values, "o" if dependence.discrete else ".-", color=BLUE)
+    ax.set(xlabel=label(dependence.name, 30), ylabel="mean value")
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=_is_whole(dependence.grid)))
+    ax.yaxis.set_major_locator(MaxNLocator(4))
     return ax
 
 
@@ -88,11 +105,19 @@ def _flat(batch: Batch) -> FloatArray:
 
 
 def _coordinate_names(value: ValueFunction) -> list[str]:
-    return [
-        f"{name}[{i}]" if leaf.shape else name
-        for name, leaf in spaces.leaf_spaces(value.observation_space)
-        for i in range(math.prod(leaf.shape or ()))
-    ]
+    named = {one.index: one.name for one in Layout.of(value.observation_space, value.names).coordinates}
+    size = sum(array[0].size for array in spaces.leaves(value.examples))
+    return [named.get(index, f"obs[{index}]") for index in range(size)]
+
+
+def _position(dim: int | str, names: list[str]) -> int:
+    if not isinstance(dim, str):
+        return as_count(dim, "dims", minimum=0, maximum=len(names) - 1)
+    if dim not in names:
+        raise InvalidInputError(
+            f"dims names {dim!r}. Pass a position, or one of {', '.join(names[:_NAMES_LISTED])}."
+        )
+    return names.index(dim)
 
 
 def _is_whole(column: FloatArray) -> bool:

@@ -94,7 +94,7 @@ def plot_features(value: ValueFunction, ax: Axes | None = None, *, top: int = 10
 
 
 def plot_audit(audit: CriticAudit, ax: Axes | None = None) -> Axes:
-    """Our estimate and the model's critic against the returns that followed. Right is on the diagonal."""
+    """Our estimate, the critic and a constant against the returns that followed. Right is the diagonal."""
     require(audit, CriticAudit, "the result of audit_critic")
     ax = axes_or_new(ax)
     rows = np.random.default_rng(0).permutation(len(audit.returns))[:_MOST_POINTS]
@@ -108,8 +108,9 @@ def plot_audit(audit: CriticAudit, ax: Axes | None = None) -> Axes:
             ax.scatter(values[rows], audit.returns[rows], 8, colour, alpha=0.4, linewidths=0, label=text)
     middle = float(audit.returns.mean())
     ax.axline((middle, middle), slope=1, color="black", linewidth=0.8)
+    ax.axvline(middle, color=GREY, linestyle="--", label=f"a constant, RMSE {audit.constant_rmse:.3g}")
     ax.set(xlabel="predicted value", ylabel="return that followed")
-    ax.legend(markerscale=2, fontsize="small")
+    ax.legend(markerscale=2, fontsize="small", loc="upper left")
     return ax
 
 

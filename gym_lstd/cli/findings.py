@@ -1,0 +1,168 @@
+"""What `evaluate` asks of the library, and how it words the answers."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gym_lstd import summary
+from gym_lstd.checks import as_gamma
+from gym_lstd.cli.output import Answer
+from gym_lstd.data.inputs import PolicyLike, SourceLike, resolve
+from gym_lstd.display import Card
+from gym_lstd.errors import UnsupportedError
+from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction, audit_critic, estimate_value, evaluate
+from gym_lstd.evaluation.answer import Events
+from gym_lstd.evaluation.explanations import BadEpisode
+from gym_lstd.redaction import without_secrets
+from gym_lstd.summary import RISK, Trust, in_words
+
+_RESOLVING = ("deterministic", "vec_normalize", "env_kwargs")
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The episode return, the discounted value, or both. `notes` say why one of them is missing."""
+
+    result: Evaluation | None
+    discounted: ValueFunction | None = None
+    audit: CriticAudit | None = None
+    notes: Sequence[str] = ()
+
+    @property
+    def value(self) -> ValueFunction:
+        """The discounted value where there is a discount, and otherwise the return still to come."""
+        if self.discounted:
+            return self.discounted
+        assert self.result is not None
+        return self.result.value
+
+    def label(self, **names: str | None) -> None:
+        """Record the names that were typed, since the library was handed only what they stand for."""
+        for found in filter(None, (self.result, self.discounted)):
+            found.settings |= {key: without_secrets(name) for key, name in names.items() if name}
+
+    def describe(self, answer: Answer, level: float, *, with_values: bool) -> None:
+        cards = [_returns_card(self.result, level)] if self.result else []
+        cards += [_value_card(self.discounted, level)] if self.discounted else []
+        answer.show(*cards, *([self.audit.card()] if self.audit else []), *map(Card, self.notes))
+        if not with_values:
+            return
+        value = None
+        with suppress(UnsupportedError):
+            value = self.value
+        answer.values |= (
+            summary.summarise_returns(self.result, level) if self.result else {"mean_return": None}
+        )
+        answer.values |= summary.summarise_value(value, level) | {"notes": self.notes}
+        if value is None and self.result:
+            answer.values["settings"] = self.result.settings
+        if self.audit:
+            answer.values["audit"] = summary.summarise_audit(self.audit)
+
+    def write_report(self, path: Path, level: float, command: str) -> None:
+        from gym_lstd.report import write_report
+
+        discounted = self.audit or self.discounted
+        if self.result:
+            write_report(self.result, path, level=level, command=command, discounted=discounted)
+        else:
+            write_report(discounted or self.value, path, level=level, command=command)
+
+
+@dataclass(frozen=True)
+class Questions:
+    """A policy and a source, with the keywords that `evaluate` and `estimate_value` share."""
+
+    policy: PolicyLike
+    source: SourceLike
+    n_steps: int | None
+    keywords: Mapping[str, Any]
+
+    def ask(
+        self,
+        *,
+        events: Events,
+        precision: float | None,
+        gamma: float | None,
+        audit: bool,
+        wants_value: bool,
+        needs_episodes: bool,
+    ) -> Findings:
+        """The return, and the discounted value if that is asked for or the return cannot be had."""
+        gamma_given = gamma is not None or audit
+        if gamma_given:
+            gamma = as_gamma(self._own_gamma() if gamma is None else gamma)
+        try:
+            result = evaluate(
+                self.policy, self.source, self.n_steps, events=events, precision=precision, **self.keywords
+            )
+        except UnsupportedError as error:
+            if needs_episodes or (gamma := gamma if gamma_given else self._own_gamma()) is None:
+                raise
+            return self._with_value(None, gamma, self.n_steps, audit, [f"No episode return. {error}"])
+
+        n_steps = self.n_steps if precision is None else int(str(result.settings["n_steps"]))
+        if gamma is not None:
+            return self._with_value(result, gamma, n_steps, audit)
+        if wants_value and (gamma := self._own_gamma()) is not None:
+            return self._with_value(result, gamma, n_steps, audit)
+        return Findings(result)
+
+    def _own_gamma(self) -> float | None:
+        if self.policy is None:
+            return None
+        return resolve(self.policy, self.source, **{key: self.keywords[key] for key in _RESOLVING})[0].gamma
+
+    def _with_value(
+        self,
+        result: Evaluation | None,
+        gamma: float,
+        n_steps: int | None,
+        audit: bool,
+        notes: Sequence[str] = (),
+    ) -> Findings:
+        keywords = {**self.keywords, **({} if n_steps is None else {"n_steps": n_steps})}
+        if audit:
+            audited = audit_critic(self.policy, self.source, gamma, **keywords)
+            return Findings(result, audited.value, audited, notes)
+        return Findings(result, estimate_value(self.policy, self.source, gamma, **keywords), None, notes)
+
+
+def _returns_card(result: Evaluation, level: float) -> Card:
+    rows = [("mean return", in_words(result.mean_return, level))]
+    if result.gain is not None:
+        rows.append(("gain", f"{in_words(result.gain, level)}: {summary.gain_in_words(result.gain, level)}"))
+    if result.average is not None and (average := in_words(result.average, level)) != rows[0][1]:
+        rows.append(("logged average" if result.settings["off_policy"] else "plain average", average))
+    for name, rate in result.events.answers.items():
+        rows.append((name, f"unknown. {rate}" if isinstance(rate, str) else in_words(rate, level, rate=True)))
+    if risks := summary.risks(result):
+        rows.append((f"mean of worst {RISK:.0%}", in_words(risks["cvar"], level)))
+    trust = Trust.of(result.mean_return, result.concerns)
+    rows += [("method", result.method), ("this estimate", trust.verdict)]
+    title = f"Return of {summary.subject(result.settings)}: {summary.evidence(result.settings)}"
+    return Card(title, rows, notes=[f"- {concern}" for concern in trust.concerns])
+
+
+def _value_card(value: ValueFunction, level: float) -> Card:
+    trust, checks = Trust.of(value.start, value.diagnostics.concerns), value.diagnostics
+    rows = [
+        ("start value", in_words(value.start, level)),
+        ("coverage", f"{checks.state_coverage:.0%} of states, {checks.action_coverage:.0%} of actions"),
+        ("this estimate", trust.verdict),
+    ]
+    title = f"Value at gamma {value.gamma:g}, from {value.settings['n_steps']:,} steps"
+    return Card(title, rows, notes=[f"- {concern}" for concern in trust.concerns])
+
+
+def describe_failures(
+    answer: Answer, result: Evaluation, worst: Sequence[BadEpisode], *, with_rules: bool
+) -> None:
+    if with_rules:
+        explanations = [result.explain(event) for event in summary.failure_events(result)]
+        answer.show(*(explanation.card() for explanation in explanations))
+        answer.values["explanations"] = [summary.summarise_explanation(one) for one in explanations]
+    answer.show(Card("The worst episodes", [(f"{place}.", str(bad)) for place, bad in enumerate(worst, 1)]))
+    answer.values["worst"] = [summary.summarise_episode(bad) for bad in worst]
