@@ -68,10 +68,17 @@ TUNED = {
     ),
     "path, corner of 2, no memory, fails at the end": Task(lambda a, b: (a > 1.3) & (b > 1.3), 2, 30, 0.0),
     "path, corner of 2, 20% a step": Task(lambda a, b: (a > 0.9) & (b > 0.9), 2, 60, 0.9, delay=1, bite=0.2),
+    "start, disc": Task(lambda a, b: (a - 0.8) ** 2 + (b + 0.5) ** 2 < 1, 2, 25, 0.95, at_start=True),
+    "path, either side": Task(lambda a, b: (abs(a) > 1.5) & (b > 1), 2, 50, 0.95, delay=5, bite=0.5),
 }
 
 UNTUNED = {
-    "start, disc": Task(lambda a, b: (a - 0.8) ** 2 + (b + 0.5) ** 2 < 1, 2, 25, 0.95, at_start=True),
+    "start, band and edge, noisy": Task(
+        lambda a, b: (abs(a) < 0.8) & (b > 0.1), 2, 40, 0.9, at_start=True, bite=0.8, chance=0.05
+    ),
+    "path, corner of 2, noisy": Task(
+        lambda a, b: (a < -1) & (b > 1), 2, 40, 0.9, delay=8, bite=0.6, chance=0.05
+    ),
     "start, two bands": Task(
         lambda a, b: (abs(a - 0.3) < 0.7) & (abs(b + 0.4) < 0.7), 2, 40, 0.8, at_start=True
     ),
@@ -83,7 +90,6 @@ UNTUNED = {
     "path, ball of 3": Task(
         lambda a, b, c: (a - 1) ** 2 + (b - 1) ** 2 + (c + 1) ** 2 < 0.8, 3, 40, 0.9, delay=3
     ),
-    "path, either side": Task(lambda a, b: (abs(a) > 1.5) & (b > 1), 2, 50, 0.95, delay=5, bite=0.5),
     "path, slope of 2": Task(lambda a, b: a - b > 3, 2, 50, 0.9, delay=1),
     "path, corner of 3, fails at the end": Task(
         lambda a, b, c: (a > 0.7) & (b > 0.7) & (c > 0.7), 3, 40, 0.9

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -61,6 +62,11 @@ class Ladder:
     relation: Relation
     thresholds: FloatArray
     rungs: NDArray[np.uint8]
+
+    @cached_property
+    def excluded(self) -> FloatArray:
+        """The share of the states that each condition rules out."""
+        return np.bincount(self.rungs, minlength=len(self.thresholds)).cumsum() / len(self.rungs)
 
     def condition(self, rung: int) -> Condition:
         threshold = float(self.thresholds[rung]) + 0.0  # adding 0 clears -0.0

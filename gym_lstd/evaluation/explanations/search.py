@@ -21,11 +21,15 @@ Box: TypeAlias = tuple[tuple[int, int], ...]  # pairs of a ladder and a rung
 MAX_COORDINATES = 3
 _BEAM = 12
 _CHILDREN = 3
+# Costs are in the units of a log-likelihood.
 _THRESHOLD_COST = 2.0
+_BAND_COST = 3.0
 _KNOWN_COST = 0.5
+_LOOSE = 0.4
 _KINDS = {"above": 0, "below": 0, "beyond": 1, "within": 1, "is": 2, "is not": 0}
 _PROBE_SHARE = 0.2
-_PROBE_WORK = 3e8
+_PROBE_WORK = 3e8  # rungs read
+_MAX_PROBES = 256
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,8 @@ class BoxSearch:
         self._coordinates = np.array([ladder.coordinate.index for ladder in states.ladders])
         self._kinds = np.array([_KINDS[ladder.relation] for ladder in states.ladders])
         self._all = np.arange(len(states.ladders))
-        self._known = known
+        self._naming_cost = float(np.log(len(self._all))) + _THRESHOLD_COST
+        self._start, self._known = known, [ladder for ladder, _ in known]
 
     def best(self) -> Found | None:
         """The box of highest score, or None if no box raises the failure rate."""
@@ -69,7 +74,7 @@ class BoxSearch:
             return None
         perfect = self._xlogx[self._n] - self._xlogx[self._n_failed] - self._xlogx[self._n - self._n_failed]
         beam = self._keep(self._children((), _BEAM))
-        seen = [*beam, *([self._tuned(self._known)] if self._known else [])]
+        seen = [*beam, *([self._tuned(self._start)] if self._start else [])]
         parents = [*(found.box for found in beam), *self._probes()]
         for depth in range(2, 2 * MAX_COORDINATES + 1):
             beam = self._keep(child for box in parents for child in self._children(box, _CHILDREN))
@@ -90,28 +95,29 @@ class BoxSearch:
         return gains, rungs
 
     def _costs(self, box: Box) -> FloatArray:
-        """What each ladder would add to the cost of the box."""
+        """About what each ladder would add to the cost of the box; infinity if it may not join."""
         used = [ladder for ladder, _ in box]
-        named = set(self._coordinates[used])
-        costs = np.full(len(self._all), np.log(len(self._all)) + _THRESHOLD_COST)
-        costs[[ladder for ladder, _ in self._known]] = _KNOWN_COST
+        named = np.unique(self._coordinates[used])
+        costs = np.full(len(self._all), self._naming_cost if len(named) < MAX_COORDINATES else np.inf)
+        costs[self._known] = np.where(costs[self._known] < np.inf, _KNOWN_COST, np.inf)
         for ladder in used:
             same = self._coordinates == self._coordinates[ladder]
-            costs[same] = np.minimum(costs[same], _THRESHOLD_COST + 1)
             # "Above 0 and beyond ±1" is a clumsy way to say "above 1".
-            costs[same & (self._kinds != self._kinds[ladder])] = np.inf
-        if len(named) == MAX_COORDINATES:
-            costs[~np.isin(self._coordinates, list(named))] = np.inf
+            costs[same] = np.where(self._kinds[same] == self._kinds[ladder], _BAND_COST, np.inf)
         costs[used] = np.inf
         return costs
 
     def _cost(self, box: Box) -> float:
-        named = {self._coordinates[ladder] for ladder, _ in box}
-        known = {ladder for ladder, _ in box} & {ladder for ladder, _ in self._known}
-        new = named - {self._coordinates[ladder] for ladder in known}
-        again = len(box) - len(known) - len(new)
-        naming = np.log(len(self._all)) + _THRESHOLD_COST
-        return float(len(new) * naming + again * (_THRESHOLD_COST + 1) + len(known) * _KNOWN_COST)
+        cost = 0.0
+        for coordinate in {self._coordinates[ladder] for ladder, _ in box}:
+            own = [(ladder, rung) for ladder, rung in box if self._coordinates[ladder] == coordinate]
+            n_known = sum(ladder in self._known for ladder, _ in own)
+            cost += n_known * _KNOWN_COST + (len(own) - max(n_known, 1)) * _BAND_COST
+            if not n_known:
+                # A condition that rules out few states is the usual way to fit noise.
+                excluded = sum(self._ladders[ladder].excluded[rung] for ladder, rung in own)
+                cost += self._naming_cost + 2 * np.log(_LOOSE / np.clip(excluded, 0.02, _LOOSE))
+        return cost
 
     def _found(self, box: Box, gain: float) -> Found:
         return Found(box, (), float(gain), float(gain) - self._cost(box))
@@ -126,7 +132,7 @@ class BoxSearch:
         """A loose condition from each ladder, for coordinates that tell nothing until they are paired."""
         gains, _ = self._scan((), self._all)
         count = int(_PROBE_WORK / (self._rungs.size * _PROBE_SHARE))
-        tried = np.argsort(-gains, kind="stable")[: min(count, 256)]
+        tried = np.argsort(-gains, kind="stable")[: min(count, _MAX_PROBES)]
         rungs = np.quantile(
             self._rungs[:: 1 + len(self._rungs) // 500, tried], 1 - _PROBE_SHARE, axis=0, method="lower"
         )
