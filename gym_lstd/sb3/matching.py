@@ -28,6 +28,8 @@ from gym_lstd.sb3.vec_env import Stacking, Wrappers
 from gym_lstd.spaces import Space
 from gym_lstd.transitions import Transitions
 
+_RECENT_EPISODES = 20
+
 
 class Model:
     """An SB3 algorithm, bare policy or `SavedModel`, with the statistics that it must be run with."""
@@ -77,6 +79,9 @@ class Model:
             getattr(self._model, "gamma", None),
             self.statistics.reward_scale if self.statistics else scale,
         )
+        if episodes := list(getattr(self._model, "ep_info_buffer", None) or [])[-_RECENT_EPISODES:]:
+            policy.training_returns = np.array([episode["r"] for episode in episodes], np.float64)
+        return policy
 
     def doubt(self, observation_space: Space) -> Doubt | None:
         """Why the model may not take the raw observations of a source with this space, if it may not."""
