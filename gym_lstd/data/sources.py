@@ -22,7 +22,7 @@ from gym_lstd.transitions import Ending, Transitions
 if TYPE_CHECKING:
     from gym_lstd.sb3.zoo import ZooRun
 
-__all__ = ["Source", "is_a", "open_source", "open_stream", "source_spaces"]
+__all__ = ["Source", "is_a", "is_log", "open_source", "open_stream", "source_spaces"]
 
 Source: TypeAlias = EnvRecipe | Environment | Transitions
 
@@ -47,6 +47,12 @@ def open_source(
     if isinstance(source, EnvRecipe | gym.Env | VectorEnv):
         return source
     return read_log(source)
+
+
+def is_log(source: object) -> bool:
+    """Whether a source is logged data, and not an environment or its id."""
+    is_env = isinstance(source, EnvRecipe | gym.Env | VectorEnv) or is_a(source, "stable_baselines3", "VecEnv")
+    return not (source is None or is_env or _is_env_id(source))
 
 
 def _is_env_id(source: object) -> bool:

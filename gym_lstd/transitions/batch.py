@@ -52,6 +52,7 @@ class Transitions(Displayed):
         durations: how many steps each row lasted, for options. Its reward is the discounted sum over them.
         starts: which rows begin at a reset. None do if the rows are shuffled.
         episodes: a label for each row's episode. The attribute numbers them from 0, in order.
+        environments: a label for each row's environment, where one's rows follow another's with no flag.
         steps: how many rows of its episode come before each row, or -1 if that is unknown.
         endings: an `Ending` for each row. Given these, nothing is repaired.
         next_known: false where `next_observations` holds only a stand-in.
@@ -80,6 +81,7 @@ class Transitions(Displayed):
         durations: ArrayLike | None = None,
         starts: ArrayLike | None = None,
         episodes: ArrayLike | None = None,
+        environments: ArrayLike | None = None,
         steps: ArrayLike | None = None,
         endings: ArrayLike | None = None,
         next_known: ArrayLike | None = None,
@@ -135,6 +137,7 @@ class Transitions(Displayed):
                 episodes=checked.labels(episodes, "episodes", n),
                 steps=checked.whole_numbers(steps, "steps", n, least=-1),
                 endings=stated,
+                environments=checked.labels(environments, "environments", n),
                 time_limit=None if time_limit is None else as_count(time_limit, "time_limit"),
             )
         )
@@ -144,11 +147,8 @@ class Transitions(Displayed):
         if all(mark is None for mark in (marks.starts, marks.episodes, marks.steps)):
             in_order = is_in_order(rows, self.terminated | self.truncated)
             if in_order and marks.endings is None and len(resets := reset_rows(rows, marks)):
-                self._drop_resets(resets)
-                rows, marks = (
-                    self._rows(),
-                    Marks(self.terminated, self.truncated, time_limit=marks.time_limit),
-                )
+                marks = self._without(resets, marks)
+                rows = self._rows()
         reading = read_episodes(rows, marks, in_order)
         self.episodes, self.steps = reading.layout.episodes, reading.layout.steps
         self.endings, self.time_limit = reading.layout.endings, reading.layout.time_limit
@@ -163,9 +163,13 @@ class Transitions(Displayed):
     def _rows(self) -> Rows:
         return Rows(self.observations, self.rewards, self.next_observations)
 
-    def _drop_resets(self, resets: IntArray) -> None:
-        vars(self).update(spaces.take(self.columns(), np.delete(np.arange(len(self)), resets)))
+    def _without(self, resets: IntArray, marks: Marks) -> Marks:
+        """Drop autoreset rows, and return the marks of the others."""
+        kept = np.delete(np.arange(len(self)), resets)
+        vars(self).update(spaces.take(self.columns(), kept))
         self.notes += (RESET_NOTE.format(len(resets)),)
+        members = None if marks.environments is None else marks.environments[kept]
+        return Marks(self.terminated, self.truncated, time_limit=marks.time_limit, environments=members)
 
     def __len__(self) -> int:
         return len(self.rewards)

@@ -32,6 +32,7 @@ class Marks:
     steps: IntArray | None = None
     endings: IntArray | None = None
     time_limit: int | None = None
+    environments: IntArray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,12 @@ class Layout:
     steps: IntArray
     endings: NDArray[np.int8]
     time_limit: int | None
+
+
+def known_ends(marks: Marks) -> BoolArray:
+    """The rows that a start follows, by a flag or because another environment's rows begin."""
+    ended = marks.terminated | marks.truncated
+    return ended if marks.environments is None else ended | np.append(changes(marks.environments)[1:], False)
 
 
 def lay_out(joined: BoolArray, marks: Marks) -> Layout:
@@ -77,7 +84,7 @@ def _starts(marks: Marks) -> BoolArray:
     assert marks.episodes is not None
     runs = np.flatnonzero(changes(marks.episodes))
     starts = after(marks.terminated | marks.truncated)
-    starts[1:] &= marks.episodes[1:] == marks.episodes[:-1]  # the number may be that of an environment
+    starts[runs] = False  # a label that comes back carries its episode on
     starts[runs[np.unique(marks.episodes[runs], return_index=True)[1]]] = True
     return starts
 

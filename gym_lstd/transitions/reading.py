@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.transitions import ordering, repairs
-from gym_lstd.transitions.layout import Ending, Layout, Marks, lay_out
+from gym_lstd.transitions.layout import Ending, Layout, Marks, known_ends, lay_out
 from gym_lstd.transitions.repairs import Rows
 from gym_lstd.transitions.time_outs import hidden_time_outs
 
@@ -68,7 +68,7 @@ def read_episodes(rows: Rows, marks: Marks, in_order: bool) -> Reading:
 
 
 def _with_hidden_time_outs(rows: Rows, marks: Marks, notes: list[str]) -> Marks:
-    time_outs = hidden_time_outs(rows, marks.terminated)
+    time_outs = hidden_time_outs(rows, known_ends(marks))
     if not len(time_outs):
         return marks
     notes.append(

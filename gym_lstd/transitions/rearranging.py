@@ -97,7 +97,7 @@ def ordered(batch: "Transitions") -> dict[str, Batch] | None:
     if width > 1:
         order = np.argsort(np.arange(len(batch)) % width, kind="stable")
         description["notes"] += (f"The rows of {width:,} environments took turns, and are now apart.",)
-        return dict(spaces.take(columns, order) | description)
+        return dict(spaces.take(columns, order) | description | {"environments": order % width})
 
     n, counted = len(batch), bool((batch.steps >= 0).all())
     clock = np.append(batch.steps, batch.steps + 1) * counted

@@ -8,10 +8,10 @@ import numpy as np
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.spaces import Batch
-from gym_lstd.transitions.layout import Marks, after, rows_behind, shared_length
+from gym_lstd.transitions.layout import Marks, after, known_ends, rows_behind, shared_length
 from gym_lstd.transitions.ordering import coordinates, joins, spread, thinned
 
-RESET_NOTE = "{:,} rows only reset the environment after an ending, and are left out."
+RESET_NOTE = "{:,} rows only reset the environment after an ending, and are left out. To keep them, pass starts=."
 
 _NEARLY_ALL = 0.8  # leaves room for lost rows
 _JUMP = 3.0
@@ -122,7 +122,7 @@ def find_starts(rows: Rows, marks: Marks) -> tuple[Marks, int]:
     the flags show where episodes end, any other break is a gap. Where nothing does, the breaks are the ends,
     unless the rows on their two sides are too alike.
     """
-    ended = marks.terminated | marks.truncated
+    ended = known_ends(marks)
     breaks = ~rows.joined & ~ended
     lengths = rows_behind(rows.joined & ~ended) + 1
     limit = marks.time_limit
@@ -133,8 +133,11 @@ def find_starts(rows: Rows, marks: Marks) -> tuple[Marks, int]:
         ended = ended | (breaks & (lengths == limit))
     gaps = np.flatnonzero((breaks & ~ended)[:-1])
     starts = after(ended)
-    if starts.sum() < min(_FEWEST_STARTS, len(gaps) + 1) and not _sides_alike(rows, gaps):
-        starts[gaps + 1], gaps = True, gaps[:0]
+    if len(gaps) and not (marks.terminated.sum() >= _FEWEST_STARTS or _sides_alike(rows, gaps)):
+        is_unmarked = starts.sum() < min(_FEWEST_STARTS, len(gaps) + 1)
+        if is_unmarked or _resume_like_starts(rows, gaps, np.flatnonzero(starts)):
+            resets = gaps[~_resume_nearby(rows, gaps)]
+            starts[resets + 1], gaps = True, np.setdiff1d(gaps, resets)
     episodes = np.cumsum(starts)
     if len(gaps) and starts.sum() == 1:
         # Some of the gaps may hide resets, and one start cannot speak for those.
@@ -142,11 +145,37 @@ def find_starts(rows: Rows, marks: Marks) -> tuple[Marks, int]:
     return replace(marks, starts=starts, episodes=episodes, time_limit=limit), len(gaps)
 
 
+def _sides(rows: Rows, breaks: IntArray) -> tuple[FloatArray, FloatArray]:
+    """Where the log broke off and where it resumed, in standard deviations."""
+    scale = spread(rows.observations)
+    return coordinates(rows.next_observations, breaks) / scale, coordinates(rows.observations, breaks + 1) / scale
+
+
+def _distances(points: FloatArray, others: FloatArray) -> FloatArray:
+    return np.column_stack([np.abs(points - other).sum(axis=1) for other in others])
+
+
 def _sides_alike(rows: Rows, breaks: IntArray) -> bool:
     """Whether the log resumes nearer to where it broke off than to where it resumes after other breaks."""
-    breaks, scale = thinned(breaks, 100), spread(rows.observations)
-    left, resumed = coordinates(rows.next_observations, breaks), coordinates(rows.observations, breaks + 1)
-    distances = np.array([np.abs((resumed - point) / scale).sum(axis=1) for point in left])
+    distances = _distances(*_sides(rows, thinned(breaks, 100)))
     own = np.diag(distances)[:, np.newaxis]
     rank = ((distances < own).mean() + (distances <= own).mean()) / 2
-    return bool(rank < 0.5 - max(0.1, 2.5 / np.sqrt(12 * len(breaks))))
+    return bool(rank < 0.5 - max(0.2, 2.5 / np.sqrt(12 * len(own))))
+
+
+def _resume_like_starts(rows: Rows, breaks: IntArray, starts: IntArray) -> bool:
+    """Whether the log resumes far nearer to known starts than it broke off. A gap's sides are alike in that."""
+    known = _sides(rows, thinned(starts, 100) - 1)[1]
+    left, resumed = (_distances(side, known).min(axis=1) for side in _sides(rows, thinned(breaks, 100)))
+    return len(breaks) >= _FEWEST_STARTS and bool(resumed.mean() < left.mean() / _JUMP)
+
+
+def _resume_nearby(rows: Rows, breaks: IntArray) -> BoolArray:
+    """The gaps among breaks that are mostly resets: each resumes nearer to its own end than to other resets."""
+    left, resumed = _sides(rows, breaks)
+    chosen = thinned(np.arange(len(breaks)), 40)
+    others = _distances(resumed, resumed[chosen])
+    others[chosen, np.arange(len(chosen))] = np.inf
+    nearby = np.abs(resumed - left).sum(axis=1) < others.min(axis=1)
+    by_chance = len(breaks) / len(chosen)
+    return np.asarray(nearby & (nearby.sum() > by_chance + 4 * np.sqrt(by_chance)))

@@ -26,7 +26,7 @@ _STATED = ("observation_space", "action_space", "time_limit", "names", "notes")
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _OWN_NAMES = re.compile(r"episode|step|action(_\d+|_probability)?|reward|terminated|truncated|ending|next_.*")
-_STAYS_TEXT = re.compile(r"(?!(true|false|na|n/a|nan|null|none|inf)$)[^\W\d_]", re.IGNORECASE)
+_STAYS_TEXT = re.compile(r"(?!(true|false)$)[^\W\d_]", re.IGNORECASE)
 
 
 def flattened(batch: Batch) -> list[NDArray[np.generic]]:
@@ -56,7 +56,7 @@ def observed_columns(
 ) -> dict[str, NDArray[np.generic]]:
     """Observations by the names of their columns, with each category as its labels."""
     coordinates = flattened(observations)
-    names = names or ([f"obs_{i}" for i in range(len(coordinates))] if coordinates[1:] else ["obs"])
+    names = names or ([f"obs_{i}" for i in range(len(coordinates))] if np.ndim(spaces.leaves(observations)[0]) > 1 or coordinates[1:] else ["obs"])
     columns: dict[str, NDArray[np.generic]] = {}
     firsts = {f"{name}={labels[0]}": name for name, labels in categories.items()}
     at = 0

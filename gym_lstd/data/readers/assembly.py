@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.data.readers import coding, endings
-from gym_lstd.data.readers.cells import unquoted
 from gym_lstd.data.readers.guessing import Choice
 from gym_lstd.data.readers.roles import Roles, by_action, summarise
 from gym_lstd.data.readers.table import Table
@@ -55,6 +54,9 @@ def assemble(line: Timeline, choice: Choice, stated: dict[str, Batch]) -> Transi
         "extras": _extras(table, choice.ignored),
     }
     marks = {"episodes": None if line.begins is None else np.cumsum(line.begins), "steps": line.steps}
+    is_by_member = line.steps is None and finals is None and not {"episode", "start"} & set(roles)
+    if is_by_member and "environment" in roles and set(endings.FLAGS) & set(roles):
+        marks = {"environments": marks["episodes"]}  # time-outs within one may still be unmarked
     if "start" in roles and line.steps is None:
         marks["starts"] = table.flags(roles["start"][0])
     columns |= {name: mark for name, mark in (marks | {"endings": line.endings}).items() if mark is not None}
@@ -146,8 +148,8 @@ def _without_resets(columns: dict[str, Batch], resets: IntArray) -> dict[str, Ba
     columns["next_known"][resets - 1] = True
     # However the table numbered these rows, an episode starts after each.
     starts = after(columns["terminated"] | columns["truncated"])
-    if "episodes" in columns:
-        starts |= changes(columns["episodes"])
+    for name in {"episodes", "environments"} & set(columns):
+        starts |= changes(columns[name])
     starts[np.minimum(resets + 1, len(starts) - 1)] = True
     kept = np.delete(np.arange(len(starts)), resets)
     columns = spaces.take(columns | {"episodes": np.cumsum(starts)}, kept)
@@ -167,7 +169,7 @@ def _extras(table: Table, names: list[str]) -> dict[str, NDArray[np.generic]]:
         if column is None or not column.values.size:
             continue
         if column.labels is not None:
-            labels = np.array([*map(unquoted, column.labels), ""])
+            labels = np.array([*column.labels, ""])
             if labels.itemsize * len(table) <= max(_MOST_TEXT_BYTES, 64 * len(table)):
                 extras[name] = labels[
                     column.values if column.empty is None else np.where(column.empty, -1, column.values)

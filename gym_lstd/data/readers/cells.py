@@ -37,9 +37,11 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def unquoted(text: str) -> str:
+def unquoted(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Less the apostrophe that keeps text from being a formula or a number in a spreadsheet."""
-    return text[1:] if text.startswith("'") and not text.endswith("'") else text
+    if not pc.any(pc.starts_with(text, "'")).as_py():
+        return text
+    return pc.replace_substring_regex(text, r"(?i)^'(\PL|true$|false$)", r"\1")
 
 
 def as_text(array: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -7,7 +7,6 @@ from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
-from gym_lstd.data.readers.cells import unquoted
 from gym_lstd.data.readers.roles import words
 from gym_lstd.data.readers.table import Column, Table
 from gym_lstd.errors import InvalidInputError
@@ -56,7 +55,7 @@ def observations(table: Table, pairs: dict[str, str | None], lasts: BoolArray) -
             table.refuse(later, 0, f"is not of the same kind as {name!r}. Give both one layout.")
         if columns[0].labels:
             labels = _shared_labels(table, name, columns)
-            categories[name] = [unquoted(label) for label in labels]
+            categories[name] = labels
             values = [
                 np.searchsorted(labels, column.labels)[column.values] for column in columns[: len(values)]
             ]
@@ -72,6 +71,8 @@ def observations(table: Table, pairs: dict[str, str | None], lasts: BoolArray) -
 
     space = _lone_space(table, pairs, now[0], categories) if len(names) == 1 else None
     keeps_type = space is not None or (len(now) == 1 and now[0].ndim > 1 and now[0].dtype == np.uint8)
+    if space is None and len(names) == 1 and names[0].endswith("_0"):  # the first coordinate of a vector
+        now, following = [now[0].reshape(-1, 1)], [part if part is None else part.reshape(-1, 1) for part in following]
     current = _side_by_side(now, keeps_type)
     if all(part is None for part in following):
         return Observed(current, None, None, space, names, categories)
@@ -149,11 +150,11 @@ def actions(
         return _side_by_side([table.numbers(name, needed) for name in names]), None, None
     if column.labels:
         labels = _shared_labels(table, names[0], [column])
-        return column.values, Discrete(len(labels)), [unquoted(label) for label in labels]
+        return column.values, Discrete(len(labels)), labels
     domain = table.domain(names[0])
     taken = domain.values if domain.empty is None else domain.values[~domain.empty]
     if taken.dtype.kind == "f" and (taken != np.round(taken)).any():
-        return column.values, None, None
+        return column.values.reshape(-1, 1), None, None
     codes, low, high = column.values.ravel().astype(np.int64, copy=False), int(taken.min()), int(taken.max())
     if count and low >= 0 and high <= count:
         return codes, Discrete(count, start=int(high == count)), None
@@ -162,7 +163,7 @@ def actions(
     ids = np.unique(taken.astype(np.int64))
     if len(ids) <= min(MOST_LABELS, len(table) / _ROWS_PER_ACTION):
         return np.searchsorted(ids, codes), Discrete(len(ids)), [str(label) for label in ids]
-    return column.values.astype(np.float64), None, None
+    return column.values.astype(np.float64).reshape(-1, 1), None, None
 
 
 def action_probabilities(

@@ -14,8 +14,8 @@ _FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     ".npz": "npz",
 }
-_COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4")
-_UNREAD = (".xlsx", ".xls", ".ods", ".h5", ".hdf5", ".zip", ".xz", ".npy", ".pickle", ".pt", ".feather")
+_COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
+_UNREAD = (".xlsx", ".xls", ".ods", ".h5", ".hdf5", ".npy", ".pickle", ".pt", ".feather")
 
 
 def locate(name: str | PathLike[str]) -> list[Path]:
@@ -46,7 +46,7 @@ def _suffix(path: Path) -> str:
 
 def format_of(path: Path) -> str:
     """One of csv, json, parquet and npz. A file with an unknown suffix is told by its first bytes."""
-    if _suffix(path) in _UNREAD:
+    if _suffix(path) in _UNREAD or (is_compressed(path) and _FORMATS.get(_suffix(path)) in ("npz", "parquet")):
         raise FileFormatError(
             f"{path} is of a format that is not read. Open it yourself and pass the DataFrame or the dict of "
             "arrays, or save it as CSV or Parquet."

@@ -226,13 +226,14 @@ class Evidence:
         return bool(is_countdown or is_to_go or is_next or self._is_shock(name, others))
 
     def _is_shock(self, name: str, others: list[str]) -> bool:
-        """Whether a column comes from nowhere, is ignored by the logger, and moves another, as demand does."""
-        if len(others) > _MOST_INPUTS or self._foretold(name, [name]) > 0.1:
+        """Whether a column is new in each row and moves another, as demand and sales move a stock."""
+        if len(others) > _MOST_INPUTS or self._foretold(name, [name]) > 0.3:
             return False
         known = [*others, *self.roles["action"]]
-        if self._foretold(name, known) > 0.1 or self._adds(name, self.roles["action"][0]) > 0.02:
-            return False
-        for other in others:
+        paid, inputs = self._of[self.roles["reward"][0]], [self._of[other] for other in known]
+        settles_reward = _explained([*inputs, self._of[name]], paid) > 0.99 > _explained(inputs, paid) + 0.1
+        is_unseen = self._foretold(name, known) < 0.1 and self._adds(name, self.roles["action"][0]) < 0.02
+        for other in others if settles_reward or is_unseen else ():
             before = self._foretold(other, known)
             if before < 0.999 and self._foretold(other, [name, *known]) - before > 0.4 * (1 - before):
                 return not _has(other, _EARLY)

@@ -151,10 +151,10 @@ class Table:
         return Column(values.reshape(len(values), *self.shapes.get(name, values.shape[1:])), empty)
 
     def _labelled(self, name: str, text: pa.ChunkedArray) -> Column:
-        labels = pc.unique(text)
-        if name in self.domains:
-            labels = pc.unique(pa.chunked_array([labels, *cells.as_text(self.domains[name]).chunks]))
-        labels = labels.drop_null().sort()
+        whole = cells.as_text(self.domains[name]) if name in self.domains else text
+        if self.origins[0].first_line:
+            text, whole = cells.unquoted(text), cells.unquoted(whole)
+        labels = pc.unique(whole).drop_null().sort()
         values, empty = cells.as_numbers(pc.index_in(text, labels).cast(pa.int64()))
         return Column(values, empty, tuple(labels.to_pylist()))
 
@@ -164,7 +164,7 @@ def tidy(table: Table) -> Table:
     data = table.data
     while any(pa.types.is_struct(kind) and kind.num_fields for kind in data.schema.types):
         data = data.flatten()
-    names = [cells.unquoted(name.strip()) for name in data.column_names]
+    names = cells.unquoted(pa.chunked_array([[name.strip() for name in data.column_names]], pa.string())).to_pylist()
     kept = [i for i, name in enumerate(names) if name or data[i].null_count < len(data)]
     names = [names[i] or f"Unnamed: {i}" for i in kept]
     if repeated := next((name for name in names if names.count(name) > 1), None):

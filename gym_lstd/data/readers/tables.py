@@ -3,7 +3,9 @@
 import csv
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from lzma import LZMAError
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -126,7 +128,7 @@ def _blocks(path: Path, given: Roles, options: TextOptions, size: int | None) ->
         raise FileFormatError(
             f"{path} is not text in {options.encoding} ({error}). Save it as UTF-8, or pass encoding=."
         ) from error
-    except (pa.ArrowException, OSError, ValueError, TypeError, csv.Error) as error:
+    except (pa.ArrowException, OSError, ValueError, TypeError, EOFError, csv.Error, LZMAError, BadZipFile) as error:
         raise FileFormatError(
             f"Cannot read {path} as {kind.upper()}: {str(error)[:300]}. Mend the file, or save it again."
         ) from error

@@ -2,9 +2,12 @@
 
 import csv
 import json
+import lzma
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,8 +43,19 @@ class Dialect:
     has_quotes: bool
 
 
-def _open(path: Path, options: TextOptions) -> pa.NativeFile:
-    return pa.transcoding_input_stream(pa.input_stream(path), options.encoding, "utf-8")
+@contextmanager
+def _open(path: Path, options: TextOptions) -> Iterator[pa.NativeFile]:
+    with ExitStack() as stack:
+        source: object = path  # Arrow unpacks the other compressions itself
+        if path.suffix.lower() == ".xz":
+            source = stack.enter_context(lzma.open(path))
+        elif path.suffix.lower() == ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            members = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+            if len(members) != 1:
+                raise FileFormatError(f"{path} holds {len(members)} files. Unpack it, and pass the folder.")
+            source = stack.enter_context(archive.open(members[0]))
+        yield stack.enter_context(pa.transcoding_input_stream(pa.input_stream(source), options.encoding, "utf-8"))
 
 
 def _head(path: Path, options: TextOptions) -> str:
@@ -135,8 +149,8 @@ def read_csv(path: Path, dialect: Dialect, options: TextOptions, size: int | Non
 def read_json(path: Path, options: TextOptions, size: int | None) -> Iterator[pa.Table]:
     """JSON Lines, one object of columns, or a list of rows."""
     head = _head(path, options).lstrip()
-    first_line, newline, _ = head.partition("\n")
-    if head.startswith("[") or not (newline and first_line.rstrip().endswith("}")):
+    first_line, _, second_line = head.partition("\n")
+    if head.startswith("[") or not (second_line.strip() and first_line.rstrip().endswith("}")):
         with _open(path, options) as file:
             text = file.read().decode("utf-8-sig")
         yield pa.Table.from_struct_array(pa.array(_json_records(text)))
@@ -151,5 +165,7 @@ def _json_records(text: str) -> list[object]:
     decoder, blank, at = json.JSONDecoder(), re.compile(r"\s*"), 0
     while (at := blank.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         value, at = decoder.raw_decode(text, at)
+        if isinstance(value, dict) and all(isinstance(column, dict) for column in value.values()):
+            value = {name: list(column.values()) for name, column in value.items()}  # as pandas writes
         records += value if isinstance(value, list) else [value]
     return records
