@@ -18,7 +18,7 @@ from gym_lstd.evaluation.explanations import explain
 from gym_lstd.report import write_report
 
 NAMES = ["x", "y", "vx", "vy", "angle", "spin", "left leg", "right leg"]
-UNTUNED = (4, 8, 12, 15)  # places among the checkpoints; the search was tuned on 17 and 19
+UNTUNED = (4, 8, 12, 15)  # the search was tuned on 17, 19 and a scripted pilot
 N_STEPS, N_GIVEN, N_DRAWS = 600_000, 200, 10
 
 

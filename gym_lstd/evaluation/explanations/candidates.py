@@ -16,8 +16,8 @@ from gym_lstd.evaluation.explanations.search import BoxSearch, Found, States
 _RULES_OF_A_KIND = 2
 _MAX_ROWS = 20_000
 _MAX_CELLS = 600_000
-_NOTICE = (1 / 4, 1 / 12)  # of a failing episode's length
-_KEPT_EVIDENCE = 1 / 3
+# A warning this share of a failing episode ahead is preferred if it keeps this share of the evidence.
+_BARGAINS = ((1 / 4, 2 / 3), (1 / 16, 1 / 3))
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,12 @@ def _earliest(states: States, rows: BoolArray, failed: BoolArray, lengths: IntAr
     failing, left = failed[states.episodes], lengths[states.episodes] - states.steps
     caught = np.flatnonzero(rows & failing & _inside(states, sharpest))
     notice = np.median(left[caught[np.unique(states.episodes[caught], return_index=True)[1]]])
-    for share in _NOTICE:
+    for share, kept in _BARGAINS:
         hidden = int(share * np.median(lengths[failed]))
         if notice > hidden:
             break
         in_time = rows & (~failing | (left > hidden) | (states.steps == 0))
         early = BoxSearch(states, in_time, failed, known=sharpest.box).best()
-        if early and early.score > 0 and early.gain > _KEPT_EVIDENCE * sharpest.gain:
+        if early and early.score > 0 and early.gain > kept * sharpest.gain:
             return early
     return sharpest
