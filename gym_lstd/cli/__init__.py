@@ -8,23 +8,10 @@ import typer
 
 from gym_lstd.cli import collecting, evaluating, learning, ranking
 from gym_lstd.cli.env_kwargs import mentioned_values
+from gym_lstd.cli.flags import with_flags
 from gym_lstd.cli.options import Invocation
 from gym_lstd.errors import GymLSTDError
 from gym_lstd.redaction import without_secrets
-
-# The library's messages name its keyword arguments.
-_FLAGS = {
-    "vec_normalize=False": "--no-vec-normalize",
-    "as vec_normalize": "as --vec-normalize",
-    "vec_normalize has": "--vec-normalize has",
-    "env_kwargs applies": "--env-kwargs applies",
-    "drop env_kwargs": "drop --env-kwargs",
-    "n_steps is": "--steps is",
-    "n_steps applies": "--steps applies",
-    "such as gamma=": "such as --gamma ",
-    "horizon=": "--horizon",
-    "gym_lstd.sb3.SavedModel(path, algorithm=...)": "--algorithm NAME",
-}
 
 app = typer.Typer(
     add_completion=False,
@@ -87,10 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, GymLSTDError):
-        message = str(error)
-        for keyword, flag in _FLAGS.items():
-            message = message.replace(keyword, flag)
-        return message
+        return with_flags(str(error))
     if hasattr(error, "format_message"):
         return f"{error.format_message().rstrip('.')}. See --help."
     return f"{type(error).__name__}: {str(error).rstrip('.')}. Run gym-lstd --traceback ... to see where."

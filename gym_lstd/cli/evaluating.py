@@ -85,12 +85,11 @@ def evaluate(
         from gym_lstd.cli.findings import Questions, describe_failures
 
         actor, events = inputs.policy(policy), as_events(event)
-        source, keywords = inputs.source(actor), inputs.keywords(actor)
-        env_id = inputs.env_id(actor)
+        sources, keywords, env_id = inputs.sources(actor), inputs.keywords(actor), inputs.env_id(actor)
         camera = Camera.of(env_id, keywords["env_kwargs"], zoo_of(actor), gifs) if gifs and env_id else None
         keywords |= {"seed": seed, "horizon": horizon, "names": as_names(names), "n_jobs": jobs}
         keywords |= {"features": as_features(features), "deterministic": deterministic}
-        found = Questions(actor, source, steps, keywords).ask(
+        found = Questions(actor, sources, steps, keywords).ask(
             events=events,
             precision=precision,
             gamma=gamma,

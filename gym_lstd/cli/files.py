@@ -11,6 +11,7 @@ from typer import BadParameter
 from gym_lstd.errors import InvalidInputError
 
 _START_BYTES = 4096
+_LONGEST_HEADER = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,21 @@ def _saved_as(*kinds: str) -> Callable[[Path], bool]:
     return matches
 
 
+def _is_log(path: Path) -> bool:
+    """Saved transitions, or a table with the columns that they are saved under."""
+    from gym_lstd.transitions.tabular import table_suffix
+
+    if (suffix := table_suffix(path)) is None:
+        return _saved_as("transitions")(path)
+    import pyarrow.parquet
+
+    if suffix == ".parquet":
+        return b"gym_lstd" in (pyarrow.parquet.read_schema(path).metadata or {})
+    with pyarrow.input_stream(path) as stream:
+        header = stream.read(_LONGEST_HEADER).partition(b"\n")[0]
+    return header.startswith(b'"episode"') and b'"ending"' in header
+
+
 def _is_report(path: Path) -> bool:
     return _start(path).startswith(b"<!DOCTYPE html>") and b"<th>gym-lstd</th>" in path.read_bytes()
 
@@ -52,7 +68,7 @@ def _is_reproduced(path: Path) -> bool:
 
 VALUE = FileKind("a saved value function", _saved_as("value_function"))
 RESULT = FileKind("a saved result", _saved_as("evaluation"))
-TRANSITIONS = FileKind("saved transitions", _saved_as("transitions"))
+TRANSITIONS = FileKind("saved transitions", _is_log)
 POLICY = FileKind("a saved LSPI policy", _saved_as("lspi_policy"))
 REPORT = FileKind("a gym-lstd report", _is_report)
 GIF = FileKind("a GIF", lambda path: _start(path).startswith(b"GIF8"))

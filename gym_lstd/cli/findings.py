@@ -1,6 +1,6 @@
 """What `evaluate` asks of the library, and how it words the answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +76,7 @@ class Questions:
     """A policy and a source, with the keywords that `evaluate` and `estimate_value` share."""
 
     policy: PolicyLike
-    source: SourceLike
+    sources: Iterator[SourceLike]
     n_steps: int | None
     keywords: Mapping[str, Any]
 
@@ -96,7 +96,12 @@ class Questions:
             gamma = as_gamma(self._own_gamma() if gamma is None else gamma)
         try:
             result = evaluate(
-                self.policy, self.source, self.n_steps, events=events, precision=precision, **self.keywords
+                self.policy,
+                next(self.sources),
+                self.n_steps,
+                events=events,
+                precision=precision,
+                **self.keywords,
             )
         except UnsupportedError as error:
             if needs_episodes or (gamma := gamma if gamma_given else self._own_gamma()) is None:
@@ -113,7 +118,9 @@ class Questions:
     def _own_gamma(self) -> float | None:
         if self.policy is None:
             return None
-        return resolve(self.policy, self.source, **{key: self.keywords[key] for key in _RESOLVING})[0].gamma
+        source = next(self.sources)
+        source = next(source) if isinstance(source, Iterator) else source
+        return resolve(self.policy, source, **{key: self.keywords[key] for key in _RESOLVING})[0].gamma
 
     def _with_value(
         self,
@@ -125,9 +132,11 @@ class Questions:
     ) -> Findings:
         keywords = {**self.keywords, **({} if n_steps is None else {"n_steps": n_steps})}
         if audit:
-            audited = audit_critic(self.policy, self.source, gamma, **keywords)
+            audited = audit_critic(self.policy, next(self.sources), gamma, **keywords)
             return Findings(result, audited.value, audited, notes)
-        return Findings(result, estimate_value(self.policy, self.source, gamma, **keywords), None, notes)
+        return Findings(
+            result, estimate_value(self.policy, next(self.sources), gamma, **keywords), None, notes
+        )
 
 
 def _returns_card(result: Evaluation, level: float) -> Card:

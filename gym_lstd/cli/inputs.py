@@ -2,15 +2,15 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from typer import BadParameter
 
-import gym_lstd
 from gym_lstd.cli.env_kwargs import as_env_kwargs
+from gym_lstd.cli.flags import with_flags
 from gym_lstd.cli.options import given
 from gym_lstd.cli.own_code import allow_imports_from, named_code, names_code
 
@@ -46,16 +46,14 @@ class Log:
         }
 
     def opened(self, quiet: bool) -> "SourceLike":
-        """The log, or its path if it is so large that the library will stream it."""
-        from gym_lstd.data.sources import open_source, open_stream
+        """The log, or a stream of it if it is too large to hold."""
+        from gym_lstd.data.readers.log import is_large, read_log
 
-        assert self.path is not None
-        path, keywords = Path(self.path), self.keywords()
-        if not keywords and open_stream(path) is not None:
-            return path
-        log = gym_lstd.read_log(path, **keywords) if keywords else open_source(path, None, None)
+        if is_large(self.path):
+            return read_log(self.path, stream=True, **self.keywords())
+        log = read_log(self.path, **self.keywords())
         if not quiet:
-            print(log, end="\n\n", file=sys.stderr)
+            print(with_flags(str(log)), end="\n\n", file=sys.stderr)
         return log
 
 
@@ -115,6 +113,14 @@ class Inputs:
         if self.env is None and not (policies and all(map(zoo_of, policies))):
             raise BadParameter("There is nothing to take steps from. Pass --env, or --data where it applies.")
         return self.env
+
+    def sources(self, policy: "PolicyLike") -> "Iterator[SourceLike]":
+        """The source as often as it is needed. A stream is used up, so it is opened again each time."""
+        source = self.source(policy)
+        while True:
+            yield source
+            if isinstance(source, Iterator):
+                source = self.source(policy)
 
     def env_id(self, policy: "PolicyLike") -> str | None:
         zoo = zoo_of(policy) if self.log.path is None else None

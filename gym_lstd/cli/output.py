@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gym_lstd.cli.flags import with_flags
 from gym_lstd.display import Card
 
 
@@ -51,4 +52,4 @@ def answering(as_json: bool) -> Iterator[Answer]:
         strict = json.loads(json.dumps(answer.values), parse_constant=lambda _: None)
         print(json.dumps(strict, indent=2))
     else:
-        print(*answer.lines, sep="\n")
+        print(with_flags("\n".join(answer.lines)))

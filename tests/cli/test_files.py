@@ -42,3 +42,14 @@ def test_reproduce_spares_a_figure_that_is_not_its_own(run, refuse):
     assert "figure_1.png exists" in refuse(command)
     run(f"{command} --force")
     run(command)
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.tsv.gz", "log.parquet"])
+def test_collect_replaces_its_own_tables_and_no_others(run, refuse, name):
+    pandas = pytest.importorskip("pandas")
+    own = pandas.DataFrame({"episode": [0], "price": [2]})
+    (own.to_parquet if name.endswith("parquet") else own.to_csv)(name, index=False)
+    command = f"collect {CORRIDOR} --save {name}"
+    assert "--force" in refuse(command)
+    run(f"{command} --force")
+    run(command)
