@@ -51,7 +51,9 @@ def open_source(
 
 def is_log(source: object) -> bool:
     """Whether a source is logged data, and not an environment or its id."""
-    is_env = isinstance(source, EnvRecipe | gym.Env | VectorEnv) or is_a(source, "stable_baselines3", "VecEnv")
+    is_env = isinstance(source, EnvRecipe | gym.Env | VectorEnv) or is_a(
+        source, "stable_baselines3", "VecEnv"
+    )
     return not (source is None or is_env or _is_env_id(source))
 
 

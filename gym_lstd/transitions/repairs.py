@@ -11,10 +11,13 @@ from gym_lstd.spaces import Batch
 from gym_lstd.transitions.layout import Marks, after, known_ends, rows_behind, shared_length
 from gym_lstd.transitions.ordering import coordinates, joins, spread, thinned
 
-RESET_NOTE = "{:,} rows only reset the environment after an ending, and are left out. To keep them, pass starts=."
+RESET_NOTE = (
+    "{:,} rows only reset the environment after an ending, and are left out. To keep them, pass starts=."
+)
 
 _NEARLY_ALL = 0.8  # leaves room for lost rows
 _JUMP = 3.0
+_NEAR = 0.05
 _FEWEST_STARTS = 10
 
 
@@ -148,7 +151,9 @@ def find_starts(rows: Rows, marks: Marks) -> tuple[Marks, int]:
 def _sides(rows: Rows, breaks: IntArray) -> tuple[FloatArray, FloatArray]:
     """Where the log broke off and where it resumed, in standard deviations."""
     scale = spread(rows.observations)
-    return coordinates(rows.next_observations, breaks) / scale, coordinates(rows.observations, breaks + 1) / scale
+    return coordinates(rows.next_observations, breaks) / scale, coordinates(
+        rows.observations, breaks + 1
+    ) / scale
 
 
 def _distances(points: FloatArray, others: FloatArray) -> FloatArray:
@@ -171,11 +176,10 @@ def _resume_like_starts(rows: Rows, breaks: IntArray, starts: IntArray) -> bool:
 
 
 def _resume_nearby(rows: Rows, breaks: IntArray) -> BoolArray:
-    """The gaps among breaks that are mostly resets: each resumes nearer to its own end than to other resets."""
+    """The gaps among breaks that are mostly resets: their sides are nearer than those of different breaks."""
     left, resumed = _sides(rows, breaks)
-    chosen = thinned(np.arange(len(breaks)), 40)
-    others = _distances(resumed, resumed[chosen])
-    others[chosen, np.arange(len(chosen))] = np.inf
-    nearby = np.abs(resumed - left).sum(axis=1) < others.min(axis=1)
-    by_chance = len(breaks) / len(chosen)
-    return np.asarray(nearby & (nearby.sum() > by_chance + 4 * np.sqrt(by_chance)))
+    chosen = thinned(np.arange(len(breaks)), 100)
+    unrelated = _distances(left[chosen], resumed[chosen])[~np.eye(len(chosen), dtype=np.bool_)]
+    nearby = np.abs(resumed - left).sum(axis=1) < (np.quantile(unrelated, _NEAR) if len(unrelated) else 0)
+    by_chance = _NEAR * len(breaks)
+    return np.asarray(nearby & (nearby.sum() > by_chance + 3 * np.sqrt(by_chance)))

@@ -56,7 +56,11 @@ def observed_columns(
 ) -> dict[str, NDArray[np.generic]]:
     """Observations by the names of their columns, with each category as its labels."""
     coordinates = flattened(observations)
-    names = names or ([f"obs_{i}" for i in range(len(coordinates))] if np.ndim(spaces.leaves(observations)[0]) > 1 or coordinates[1:] else ["obs"])
+    names = names or (
+        [f"obs_{i}" for i in range(len(coordinates))]
+        if np.ndim(spaces.leaves(observations)[0]) > 1 or coordinates[1:]
+        else ["obs"]
+    )
     columns: dict[str, NDArray[np.generic]] = {}
     firsts = {f"{name}={labels[0]}": name for name, labels in categories.items()}
     at = 0

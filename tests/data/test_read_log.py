@@ -109,7 +109,9 @@ def test_files(tmp_path, name):
 @pytest.mark.parametrize("keys", [("episode", "t"), ("episode",), ("t",), ()])
 def test_a_folder_whose_files_each_count_from_zero(tmp_path, keys):
     for part, rows in frame("episode", "t").groupby(truth().episodes // (5 if keys else 1)):
-        rows.assign(episode=rows.episode % 5)[["obs", "action", "reward", *keys]].to_csv(tmp_path / f"{part}.csv")
+        rows.assign(episode=rows.episode % 5)[["obs", "action", "reward", *keys]].to_csv(
+            tmp_path / f"{part}.csv"
+        )
     assert_same(read_log(tmp_path), next_known=False)
     assert_same(read_log(f"{tmp_path}/*.csv"), next_known=False)
 
@@ -138,7 +140,15 @@ def test_imitation_stable_baselines_and_d4rl(tmp_path):
     log, path = truth(), tmp_path / "log.npz"
     lasts = np.flatnonzero(~log.continues)
     seen = np.insert(log.observations, lasts + 1, log.next_observations[lasts], axis=0)
-    np.savez(path, obs=seen, acts=log.actions, rews=log.rewards, indices=lasts[:-1] + 1, terminal=lasts >= 0, infos=[{}] * len(log))
+    np.savez(
+        path,
+        obs=seen,
+        acts=log.actions,
+        rews=log.rewards,
+        indices=lasts[:-1] + 1,
+        terminal=lasts >= 0,
+        infos=[{}] * len(log),
+    )
     assert_same(read_log(path))
     shared = {"actions": log.actions[:, None], "rewards": log.rewards}
     np.savez(path, obs=log.observations, episode_starts=log.starts, episode_returns=lasts, **shared)
@@ -148,9 +158,13 @@ def test_imitation_stable_baselines_and_d4rl(tmp_path):
 
 
 def test_rllib_batches_and_their_pickles(tmp_path):
-    table = frame("episode", "t", "done", "next_obs").rename(columns={"episode": "eps_id", "next_obs": "new_obs"})
+    table = frame("episode", "t", "done", "next_obs").rename(
+        columns={"episode": "eps_id", "next_obs": "new_obs"}
+    )
     batches = [json.loads(rows.to_json(orient="columns")) for _, rows in table.groupby(table.index // 100)]
-    batches = [{"type": "SampleBatch"} | {key: list(cells.values()) for key, cells in b.items()} for b in batches]
+    batches = [
+        {"type": "SampleBatch"} | {key: list(cells.values()) for key, cells in b.items()} for b in batches
+    ]
     (path := tmp_path / "out.json").write_text("\n".join(map(json.dumps, batches)))
     assert_same(read_log(path))
     packed = [batch | dict.fromkeys(["obs", "new_obs"], pickle.dumps(batch).hex()) for batch in batches]
@@ -252,7 +266,10 @@ def test_csv_as_people_save_it(tmp_path, orders, spoil):
         (lambda t: t.assign(stock=t.stock.mask(t.index == 7)), r"row 7 \(line 9\).*'stock' is empty"),
         (lambda t: t.assign(action=t.action.mask(t.index == 19)), r"row 19 .*'action' is empty"),
         (lambda t: t.assign(reward=t.reward.mask(t.index == 3, np.inf)), "row 3 .*'reward'"),
-        (lambda t: t.assign(stock=t.stock.astype(str).mask(t.index == 5, "few")), "row 5 .*'stock' holds 'few'"),
+        (
+            lambda t: t.assign(stock=t.stock.astype(str).mask(t.index == 5, "few")),
+            "row 5 .*'stock' holds 'few'",
+        ),
         (lambda t: pd.concat([t, t[4:5]]), r"row 1200 .*'day' has a duplicate step: 5 is also in row 4 "),
         (lambda t: t.drop(columns="reward"), "no column for the reward.*reward="),
         (lambda t: t.assign(reward="1,234"), "decimals or thousands"),
@@ -271,7 +288,9 @@ def test_faults_are_named(tmp_path, orders, spoil, message):
 def awkward_log():
     labels = ["=1+1", "007", "@home", "true", "'quoted'", "plain"]
     table = pd.DataFrame({"episode": np.arange(60) // 7, "=x": np.arange(60) / 3, "kind": labels * 10})
-    table = table.assign(action=labels[::-1] * 10, reward=-1.5, propensity=0.25, mask=[[1] * 6] * 60, note="-a")
+    table = table.assign(
+        action=labels[::-1] * 10, reward=-1.5, propensity=0.25, mask=[[1] * 6] * 60, note="-a"
+    )
     return read_log(table, observation=["=x", "kind"])
 
 
@@ -281,7 +300,9 @@ def awkward_log():
     [
         truth,
         awkward_log,
-        lambda: truth()[np.arange(len(truth())) % 9 != 4].replace(steps=None, starts=None, episodes=None, endings=None),
+        lambda: truth()[np.arange(len(truth())) % 9 != 4].replace(
+            steps=None, starts=None, episodes=None, endings=None
+        ),
         lambda: gym_lstd.collect("Pendulum-v1", None, 300, seed=0),
         lambda: gym_lstd.collect("FrozenLake-v1", None, 300, seed=0),
     ],
@@ -324,5 +345,7 @@ def test_a_stream_gives_whole_episodes_coded_alike(tmp_path, monkeypatch, orders
     for part in parts:
         assert (part.names, part.action_space, part.time_limit) == (whole.names, whole.action_space, 20)
         assert len(part) == 20 * part.n_episodes
-    returns = (np.sort(np.bincount(log.episodes, log.rewards)) for log in (Transitions.concatenate(parts), whole))
+    returns = (
+        np.sort(np.bincount(log.episodes, log.rewards)) for log in (Transitions.concatenate(parts), whole)
+    )
     assert np.array_equal(*returns)

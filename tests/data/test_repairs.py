@@ -157,9 +157,13 @@ def test_autoreset_rows_are_left_out(task, reward):
 @pytest.mark.parametrize("task", ["cartpole", "pendulum", "lake", "stock"])
 @pytest.mark.parametrize("resets", [False, True])
 def test_interleaved_environments_are_parted(task, resets):
-    members = [pick((with_reset_rows if resets else dict)(run(task, seed, 600)), slice(600)) for seed in range(3)]
+    members = [
+        pick((with_reset_rows if resets else dict)(run(task, seed, 600)), slice(600)) for seed in range(3)
+    ]
     columns = {name: np.stack([one[name] for one in members], axis=1) for name in NAMES}
-    log = Transitions(**{name: rows.reshape(-1, *rows.shape[2:]) for name, rows in columns.items()}).in_order()
+    log = Transitions(
+        **{name: rows.reshape(-1, *rows.shape[2:]) for name, rows in columns.items()}
+    ).in_order()
     apart = Transitions.concatenate([Transitions(**one) for one in members])
     assert np.array_equal(log.observations, apart.observations)
     assert np.array_equal(log.steps, apart.steps)

@@ -70,6 +70,9 @@ def assemble(line: Timeline, choice: Choice, stated: dict[str, Batch]) -> Transi
         if len(resets):
             columns, places = _without_resets(columns, resets), np.delete(table.places, resets)
             notes.append(RESET_NOTE.format(len(resets)))
+    for name in ("actions", "rewards", "steps"):  # Arrow lends its arrays read-only
+        if name in columns:
+            columns[name] = np.require(columns[name], requirements="W")
     unknown = np.flatnonzero(~columns["next_known"])
     columns["next_observations"][unknown] = columns["observations"][unknown]
     for name, role in (

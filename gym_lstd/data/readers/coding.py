@@ -72,7 +72,10 @@ def observations(table: Table, pairs: dict[str, str | None], lasts: BoolArray) -
     space = _lone_space(table, pairs, now[0], categories) if len(names) == 1 else None
     keeps_type = space is not None or (len(now) == 1 and now[0].ndim > 1 and now[0].dtype == np.uint8)
     if space is None and len(names) == 1 and names[0].endswith("_0"):  # the first coordinate of a vector
-        now, following = [now[0].reshape(-1, 1)], [part if part is None else part.reshape(-1, 1) for part in following]
+        now, following = (
+            [now[0].reshape(-1, 1)],
+            [part if part is None else part.reshape(-1, 1) for part in following],
+        )
     current = _side_by_side(now, keeps_type)
     if all(part is None for part in following):
         return Observed(current, None, None, space, names, categories)

@@ -46,7 +46,9 @@ def _suffix(path: Path) -> str:
 
 def format_of(path: Path) -> str:
     """One of csv, json, parquet and npz. A file with an unknown suffix is told by its first bytes."""
-    if _suffix(path) in _UNREAD or (is_compressed(path) and _FORMATS.get(_suffix(path)) in ("npz", "parquet")):
+    if _suffix(path) in _UNREAD or (
+        is_compressed(path) and _FORMATS.get(_suffix(path)) in ("npz", "parquet")
+    ):
         raise FileFormatError(
             f"{path} is of a format that is not read. Open it yourself and pass the DataFrame or the dict of "
             "arrays, or save it as CSV or Parquet."

@@ -116,24 +116,35 @@ def in_order(table: Table, roles: Roles) -> Ordered:
         return Ordered(table, None if groups is None else changes(groups), clock, is_counter)
 
     begins = np.arange(len(table)) == 0 if groups is None else changes(groups)
-    is_grouped = groups is None or len(np.unique(groups[begins])) == begins.sum()
     is_rising = clock is None or bool((begins[1:] | (clock[1:] > clock[:-1])).all())
-    if not (is_grouped and is_rising):
+    if not is_rising or (groups is not None and not np.diff(np.sort(groups[begins])).all()):
         groups = np.zeros(len(table), np.int64) if groups is None else groups
-        order = np.argsort(groups, kind="stable")
-        if clock is not None:
-            by_time = np.lexsort((clock, groups))
-            ties = np.flatnonzero(~changes(groups[by_time]) & ~changes(clock[by_time]))
-            # Unless episodes are named, a counter that repeats all the time starts again with each.
-            if not is_counter or "episode" in roles or len(ties) < _RARE * len(table):
-                are_coarse = not is_counter and (len(ties) > _RARE * len(table) or "episode" not in roles)
-                if len(ties) and not are_coarse:
-                    _refuse_duplicate(table, roles, *by_time[ties[0] - 1 : ties[0] + 1])
-                order = by_time
-            clock = clock[order]
-        table, begins = table.take(order), changes(groups[order])
+        order = None if clock is None else _by_time(table, roles, groups, clock, is_counter)
+        order = np.argsort(groups, kind="stable") if order is None else order
+        table, begins, clock = table.take(order), changes(groups[order]), None if clock is None else clock[order]
     has_groups = "episode" in roles or "environment" in roles or begins.sum() > 1
     return Ordered(table, begins if has_groups else None, clock, is_counter)
+
+
+def _by_time(
+    table: Table, roles: Roles, groups: IntArray, clock: NDArray[np.number], is_counter: bool
+) -> IntArray | None:
+    """The order by group and time. None if a counter starts again with each of a group's episodes."""
+    is_small = clock.dtype.kind == "i" and (int(np.ptp(clock)) + 1) * (int(groups.max()) + 1) < 2**62
+    if is_small:
+        keys = groups * (int(np.ptp(clock)) + 1) + (clock - clock.min())
+    else:
+        keys = np.unique(groups, return_inverse=True)[1] * len(clock) + np.unique(clock, return_inverse=True)[1]
+    order = np.argsort(keys)
+    ties = np.flatnonzero(~changes(keys[order]))
+    if not len(ties):
+        return order
+    order, are_common = np.argsort(keys, kind="stable"), len(ties) > _RARE * len(table)
+    if is_counter and are_common and "episode" not in roles:
+        return None
+    if is_counter or ("episode" in roles and not are_common):  # a coarse clock may show one time twice
+        _refuse_duplicate(table, roles, *order[ties[0] - 1 : ties[0] + 1])
+    return order
 
 
 def _refuse_duplicate(table: Table, roles: Roles, first: int, second: int) -> None:

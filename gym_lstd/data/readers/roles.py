@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import TypeAlias
 
 from gym_lstd.errors import InvalidInputError
@@ -19,7 +20,8 @@ _USUAL = {
     "step": "step steps t timestep timesteps step_id step_index step_idx step_number step_num step_no "
     "episode_step transition_number sequence_number frame_index global_step timestamp time datetime date ts",
     "observation": "observations observation obs states state state_features state_feature context contexts s",
-    "action": "actions action acts act action_id action_taken chosen_action decision arm treatment item_id a",
+    "action": "actions action acts act action_id action_taken chosen_action decision arm treatment item_id "
+    "order order_quantity order_qty a",
     "reward": "rewards reward rews rew r payoff click clicked profit",
     "next_observation": "",
     "terminated": "terminated terminations terminateds termination terminals terminal is_terminal",
@@ -42,10 +44,12 @@ _SPREAD = ("observation", "action", "mask", "next_mask", "action_probability")  
 _NEXT_WORDS = ("next", "new", "prime", "after", "tp1")
 
 
+@lru_cache(4096)
 def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+@lru_cache(4096)
 def _key(name: str) -> str:
     return "".join(words(name))
 

@@ -164,7 +164,9 @@ def tidy(table: Table) -> Table:
     data = table.data
     while any(pa.types.is_struct(kind) and kind.num_fields for kind in data.schema.types):
         data = data.flatten()
-    names = cells.unquoted(pa.chunked_array([[name.strip() for name in data.column_names]], pa.string())).to_pylist()
+    names = cells.unquoted(
+        pa.chunked_array([[name.strip() for name in data.column_names]], pa.string())
+    ).to_pylist()
     kept = [i for i, name in enumerate(names) if name or data[i].null_count < len(data)]
     names = [names[i] or f"Unnamed: {i}" for i in kept]
     if repeated := next((name for name in names if names.count(name) > 1), None):

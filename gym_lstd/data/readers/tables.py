@@ -128,7 +128,16 @@ def _blocks(path: Path, given: Roles, options: TextOptions, size: int | None) ->
         raise FileFormatError(
             f"{path} is not text in {options.encoding} ({error}). Save it as UTF-8, or pass encoding=."
         ) from error
-    except (pa.ArrowException, OSError, ValueError, TypeError, EOFError, csv.Error, LZMAError, BadZipFile) as error:
+    except (
+        pa.ArrowException,
+        OSError,
+        ValueError,
+        TypeError,
+        EOFError,
+        csv.Error,
+        LZMAError,
+        BadZipFile,
+    ) as error:
         raise FileFormatError(
             f"Cannot read {path} as {kind.upper()}: {str(error)[:300]}. Mend the file, or save it again."
         ) from error

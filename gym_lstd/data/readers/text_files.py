@@ -20,7 +20,7 @@ from gym_lstd.errors import FileFormatError, InvalidInputError
 
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 200
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 20
 _THOUSANDS_POINT = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -55,7 +55,9 @@ def _open(path: Path, options: TextOptions) -> Iterator[pa.NativeFile]:
             if len(members) != 1:
                 raise FileFormatError(f"{path} holds {len(members)} files. Unpack it, and pass the folder.")
             source = stack.enter_context(archive.open(members[0]))
-        yield stack.enter_context(pa.transcoding_input_stream(pa.input_stream(source), options.encoding, "utf-8"))
+        yield stack.enter_context(
+            pa.transcoding_input_stream(pa.input_stream(source), options.encoding, "utf-8")
+        )
 
 
 def _head(path: Path, options: TextOptions) -> str:
@@ -155,7 +157,7 @@ def read_json(path: Path, options: TextOptions, size: int | None) -> Iterator[pa
             text = file.read().decode("utf-8-sig")
         yield pa.Table.from_struct_array(pa.array(_json_records(text)))
         return
-    reading = pyarrow.json.ReadOptions(block_size=16 * _BLOCK_BYTES)  # a line may hold a whole batch
+    reading = pyarrow.json.ReadOptions(block_size=64 * _BLOCK_BYTES)  # a line may hold a whole batch
     for block in _blocks(path, options, size):
         yield pyarrow.json.read_json(block, reading)
 
