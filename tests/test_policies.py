@@ -224,3 +224,13 @@ def test_a_subclass_may_leave_out_the_masks():
 
     masks = np.ones((2, 2), bool)
     assert Right().act([0, 0], None, masks).tolist() == Right().act([0, 0], None, masks=masks).tolist()
+
+
+def test_a_function_may_close_over_compiled_objects():
+    pytest.importorskip("Box2D")
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    env = gym.make("LunarLander-v3")
+    env.reset(seed=0)
+    policy, source = resolve(lambda observation: heuristic(env, observation), env)
+    require_memoryless(policy, collect(source, policy, 50, seed=0), np.random.default_rng(0))

@@ -17,6 +17,7 @@ from gym_lstd.data.buffer import ReplayBuffer
 from gym_lstd.data.probe import settle
 from gym_lstd.data.recipe import EnvRecipe
 from gym_lstd.data.sources import Source, is_a, open_source, source_spaces
+from gym_lstd.data.targets import as_target, may_name_columns
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.policies import FunctionPolicy, Policy, PolicyLike, PredictPolicy, RandomPolicy
 from gym_lstd.spaces import Space
@@ -65,6 +66,9 @@ def resolve(
     """
     if vec_normalize not in (None, False) and (policy is None or isinstance(policy, Policy)):
         raise InvalidInputError("vec_normalize has no model to apply to. Pass the model too, or drop it.")
+    if may_name_columns(policy) and source is not None and not _is_sb3(source, "VecEnv"):
+        source, env_kwargs = open_source(source, dict(env_kwargs or {})), None
+        policy = as_target(policy, source)
     if isinstance(policy, str | PathLike):
         policy = _open_policy(policy)
     if inspect.ismethod(policy) and policy.__name__ == "predict":
@@ -75,7 +79,7 @@ def resolve(
     source = open_source(source, dict(env_kwargs or {}), zoo)
     if _is_sb3_model(policy) or vec_normalize not in (None, False):
         return _resolve_sb3(policy, source, deterministic, vec_normalize)
-    return _as_policy(policy, source_spaces(source)[1], deterministic), source
+    return _as_policy(as_target(policy, source), source_spaces(source)[1], deterministic), source
 
 
 def resolve_in_spaces(

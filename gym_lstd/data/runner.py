@@ -20,6 +20,7 @@ from gym_lstd.data.stepping import Advance, Environment
 from gym_lstd.data.vectors import VectorRun
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.policies import Policy, own_stream, seeded_global_random
+from gym_lstd.policies.base import WatchedActor
 from gym_lstd.progress import progress_bar
 from gym_lstd.spaces import Batch
 
@@ -47,6 +48,7 @@ class Runner:
         time_limit: the steps after which the environment truncates an episode, if it says.
         can_outrun: whether episodes can be played past that.
         n_steps: the steps played so far.
+        watch: if set, it is called before each step, as for rendering.
     """
 
     def __init__(
@@ -67,6 +69,7 @@ class Runner:
         self.time_limit = self._pool.time_limit
         self.can_outrun = isinstance(source, EnvRecipe) and not source.wrappers
         self.n_steps = 0
+        self.watch: Callable[[], object] | None = None
         self._width: int | None = None
         self._advance: Advance = bool
 
@@ -93,30 +96,22 @@ class Runner:
         A limit above the time limit lifts that, if `can_outrun`. An episode is then `truncated` only if the
         environment cut it for another reason.
         """
+        (played,) = play_each([(self, seeds, limits)])
+        if isinstance(played, Exception):
+            raise played
+        return played
+
+    def _plan(self, seeds: ArrayLike, limits: ArrayLike | None) -> tuple["_Job", list[list[Order]]]:
         all_seeds = np.ravel(seeds).tolist()
-        all_limits = np.broadcast_to(MAX_EPISODE_STEPS if limits is None else limits, len(all_seeds)).astype(
-            np.int64
-        )
+        all_limits = np.broadcast_to(MAX_EPISODE_STEPS if limits is None else limits, len(all_seeds))
         if (all_limits < 1).any():
             raise InvalidInputError("An episode's limit is below one step. Pass a horizon of at least 1.")
-        if not all_seeds:
-            return []
-        orders = [Order(seed, limit) for seed, limit in zip(all_seeds, all_limits.tolist(), strict=True)]
+        orders = list(map(Order, all_seeds, all_limits.astype(np.int64).tolist()))
         if self._width is None:
             self._width = self._pool.width(self.policy, self._rng)
-        job = _Job(
-            self.policy, self._width, lifts=self.can_outrun and limits is not None, capped=limits is None
-        )
-        groups = self._grouped(orders, self._width)
-        n_workers = effective_n_jobs(self.n_jobs) if isinstance(self.source, EnvRecipe) else 1
-        if min(n_workers, len(groups)) == 1 or self.policy.carries_state(
-            self._pool.sample(self.policy, self._rng)
-        ):
-            episodes = job.play(self._pool, groups, self._advance)
-        else:
-            episodes = self._in_workers(job, groups, min(len(groups), _TASKS_PER_WORKER * n_workers))
-        self.n_steps += sum(map(len, episodes))
-        return episodes
+        lifts = self.can_outrun and limits is not None
+        job = _Job(self.policy, self._width, lifts=lifts, capped=limits is None, watch=self.watch)
+        return job, self._grouped(orders, self._width) if orders else []
 
     def _grouped(self, orders: list[Order], width: int) -> list[list[Order]]:
         size = width
@@ -125,17 +120,50 @@ class Runner:
             size = width * max(min(_GROUP_STEPS // longest, _LARGEST_GROUP) // width, 1)
         return [orders[first : first + size] for first in range(0, len(orders), size)]
 
-    def _in_workers(self, job: "_Job", groups: list[list[Order]], n_tasks: int) -> list[Episode]:
-        bounds = np.linspace(0, len(groups), n_tasks + 1).round().astype(int).tolist()
-        tasks = (
-            delayed(job.play_afresh)(self.source, self.monitored, groups[first:last])
-            for first, last in pairwise(bounds)
-        )
-        episodes: list[Episode] = []
-        for played in Parallel(self.n_jobs, return_as="generator")(tasks):
-            self._advance(sum(map(len, played)))
-            episodes += played
-        return episodes
+    def _suits_workers(self) -> bool:
+        is_made = isinstance(self.source, EnvRecipe)
+        return is_made and not self.policy.carries_state(self._pool.sample(self.policy, self._rng))
+
+
+def play_each(
+    requests: Sequence[tuple[Runner, ArrayLike, ArrayLike | None]],
+) -> list[list[Episode] | Exception]:
+    """`play` for several runners, which share the workers of the first. An error spoils only its own."""
+    n_jobs = requests[0][0].n_jobs
+    n_workers = effective_n_jobs(n_jobs)
+    parts: list[list[list[Episode] | Exception]] = [[] for _ in requests]
+    tasks, owners = [], []
+    for place, (runner, seeds, limits) in enumerate(requests):
+        try:
+            job, groups = runner._plan(seeds, limits)
+            if n_workers > 1 and len(groups) * len(requests) > 1 and runner._suits_workers():
+                n_tasks = min(len(groups), -(-_TASKS_PER_WORKER * n_workers // len(requests)))
+                bounds = np.linspace(0, len(groups), n_tasks + 1).round().astype(int).tolist()
+                for first, last in pairwise(bounds):
+                    tasks.append(
+                        delayed(job.play_afresh)(runner.source, runner.monitored, groups[first:last])
+                    )
+                    owners.append(place)
+            else:
+                parts[place].append(job.play(runner._pool, groups, runner._advance))
+        except Exception as error:  # users' policies and environments can raise anything
+            parts[place].append(error)
+    for place, played in zip(
+        owners, Parallel(n_jobs, return_as="generator")(tasks) if tasks else (), strict=True
+    ):
+        parts[place].append(played)
+        requests[place][0]._advance(0 if isinstance(played, Exception) else sum(map(len, played)))
+    return [_gathered(request[0], played) for request, played in zip(requests, parts, strict=True)]
+
+
+def _gathered(runner: Runner, parts: Sequence[list[Episode] | Exception]) -> list[Episode] | Exception:
+    episodes: list[Episode] = []
+    for part in parts:
+        if isinstance(part, Exception):
+            return part
+        episodes += part
+    runner.n_steps += sum(map(len, episodes))
+    return episodes
 
 
 @dataclass(frozen=True)
@@ -151,16 +179,22 @@ class _Job:
     width: int
     lifts: bool
     capped: bool
+    watch: Callable[[], object] | None
 
-    def play_afresh(self, recipe: EnvRecipe, monitored: bool, groups: Sequence[list[Order]]) -> list[Episode]:
-        with Pool(recipe, monitored=monitored) as pool:
-            return self.play(pool, groups, advance=bool)
+    def play_afresh(
+        self, recipe: EnvRecipe, monitored: bool, groups: Sequence[list[Order]]
+    ) -> list[Episode] | Exception:
+        try:
+            with Pool(recipe, monitored=monitored) as pool:
+                return self.play(pool, groups, advance=bool)
+        except Exception as error:  # raised in a worker, it would cancel the tasks of other policies
+            return error
 
     def play(self, pool: Pool, groups: Sequence[list[Order]], advance: Advance) -> list[Episode]:
         episodes: list[Episode] = []
         with seeded_global_random(np.random.default_rng(0), self.policy.generators()) as reseed:
             # Episodes played one by one owe nothing to their group, and so can share an actor.
-            for group in [list(chain(*groups))] if self.width == 1 and not pool.vector else groups:
+            for group in [list(chain(*groups))] if groups and self.width == 1 and not pool.vector else groups:
                 episodes += self._play_group(pool, group, reseed, advance)
         return episodes
 
@@ -170,6 +204,8 @@ class _Job:
         seeds = [order.seed or 0 for order in orders]
         width, masked = min(self.width, len(orders)), self.policy.needs_masks
         actor = self.policy.actor(pool.observation_space, own_stream(*seeds[:width]), width)
+        if self.watch:
+            actor = WatchedActor(actor, pool.observation_space, self.watch)
         if pool.vector:
             reseed(seeds[0])
             run = VectorRun(pool.vector, seeds, masked)

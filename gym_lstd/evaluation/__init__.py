@@ -4,7 +4,7 @@ from gym_lstd.evaluation.audit import CriticAudit, audit_critic
 from gym_lstd.evaluation.diagnostics import Diagnostics
 from gym_lstd.evaluation.fronts import estimate_value, evaluate
 from gym_lstd.evaluation.intervals import Estimate
-from gym_lstd.evaluation.ranking import Ranked, compare
+from gym_lstd.evaluation.ranking import Ranked, Ranking, compare, rank
 from gym_lstd.evaluation.result import Evaluation
 from gym_lstd.evaluation.value_function import ValueFunction
 
@@ -14,9 +14,11 @@ __all__ = [
     "Estimate",
     "Evaluation",
     "Ranked",
+    "Ranking",
     "ValueFunction",
     "audit_critic",
     "compare",
     "estimate_value",
     "evaluate",
+    "rank",
 ]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import wraps
 from os import PathLike
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -134,10 +134,26 @@ class Actor:
         return None
 
 
+class WatchedActor(Actor):
+    """Another actor, which calls `watch` before it acts."""
+
+    def __init__(self, inner: Actor, observation_space: Space, watch: Callable[[], object]) -> None:
+        super().__init__(inner.policy, observation_space, inner.rng, inner.width)
+        self._inner, self._watch = inner, watch
+
+    def begin(self, lane: int, seed: int | None) -> None:
+        self._inner.begin(lane, seed)
+
+    def act(self, lanes: Sequence[int], observations: Batch, masks: BoolArray | None) -> Batch:
+        self._watch()
+        return self._inner.act(lanes, observations, masks)
+
+
 class Predictor(Protocol):
     """An object with `predict(x)`, or with Stable-Baselines3's `predict`."""
 
-    predict: Callable[..., Any]
+    @property
+    def predict(self) -> Callable[..., object]: ...
 
 
 class Loadable(Protocol):
@@ -146,5 +162,10 @@ class Loadable(Protocol):
     def load(self) -> object: ...
 
 
-PolicyLike: TypeAlias = Policy | Predictor | Callable[[Item], Item] | Loadable | str | PathLike[str] | None
-"""What users pass as a policy. A string or path is a saved one. None acts at random, or is a log's own."""
+PolicyLike: TypeAlias = (
+    Policy | Predictor | Callable[[Item], Item] | Loadable | Sequence[str] | PathLike[str] | None
+)
+"""What users pass as a policy. None acts at random, or is a log's own.
+
+A string or path is a saved policy. Strings may also name a log's columns of actions or their probabilities.
+"""

@@ -11,6 +11,7 @@ from types import (
     CellType,
     CodeType,
     FunctionType,
+    GetSetDescriptorType,
     MemberDescriptorType,
     MethodType,
     ModuleType,
@@ -27,6 +28,7 @@ _LONGEST_ARRAY = 1_000_000  # past these, it is a table or a replay buffer rathe
 _NEAR = 2  # steps from a function to what it names, or from a bound method to its object's attributes
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _ATOMS = (int, float, complex, str, bytes, type(None), np.generic, ModuleType)
+_STORAGE = (GetSetDescriptorType, MemberDescriptorType)
 _UNSET = object()
 
 
@@ -154,7 +156,8 @@ def _attributes(holder: object) -> dict[str, object]:
     found: dict[str, object] = {}
     for base in type(holder).__mro__:
         for name, field in vars(base).items():
-            if name == "__dict__" or ("__slots__" in vars(base) and _is_a(field, MemberDescriptorType)):
+            is_kept = name == "__dict__" or "__slots__" in vars(base)
+            if is_kept and _is_a(field, _STORAGE) and name != "__weakref__":
                 with suppress(AttributeError):  # a slot that is not set
                     value = field.__get__(holder)
                     found |= value if name == "__dict__" else {name: value}
@@ -172,12 +175,16 @@ def _names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
+def _module_of(kind: type) -> str:
+    return getattr(kind, "__module__", None) or "builtins"  # SWIG's types have none
+
+
 def _is_standard(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in sys.stdlib_module_names
+    return _module_of(kind).partition(".")[0] in sys.stdlib_module_names
 
 
 def _is_users(kind: type) -> bool:
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    file = getattr(sys.modules.get(_module_of(kind)), "__file__", None) or ""
     return not _is_standard(kind) and not file.startswith(_LIBRARIES)
 
 

@@ -1,0 +1,174 @@
+"""`rank` and `compare`: `evaluate` and `estimate_value` for several policies at once."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from gym_lstd.checks import Seed, as_count, as_gamma, as_generator
+from gym_lstd.data import read_log
+from gym_lstd.data.buffer import MAX_ROWS
+from gym_lstd.data.inputs import SourceLike, StatisticsLike
+from gym_lstd.errors import InvalidInputError
+from gym_lstd.evaluation.answer import Events
+from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.evaluator import DEFAULT_STEPS, Evaluator, Subject
+from gym_lstd.evaluation.events import checked_events
+from gym_lstd.evaluation.fitting import FitOptions
+from gym_lstd.evaluation.fronts import value_estimand
+from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.ranking.contest import Contest
+from gym_lstd.evaluation.ranking.field import Field, Policies
+from gym_lstd.evaluation.ranking.result import Ranked, Ranking, Simultaneous
+from gym_lstd.features.base import FeaturesLike
+from gym_lstd.progress import progress_bar
+from gym_lstd.solvers import Estimator
+from gym_lstd.transitions import Transitions
+
+Result = TypeVar("Result")
+
+_MANNERS = (", deterministic", ", sampling", "greedy")
+
+
+def rank(
+    policies: Policies,
+    source: SourceLike = None,
+    budget: int | None = None,
+    seed: Seed = 0,
+    *,
+    horizon: int | None = None,
+    events: Events | None = None,
+    names: Sequence[str] | None = None,
+    deterministic: bool = True,
+    features: FeaturesLike = "auto",
+    solver: Estimator | None = None,
+    vec_normalize: StatisticsLike = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Ranking:
+    """Order policies by their mean episode return, best first, and say which cannot be told from the best.
+
+    In an environment all play the same seeds, and the steps go to those that might be best. The intervals
+    allow for that, and for the number of policies. A policy that fails comes last, with its `error`.
+
+    Args:
+        policies: a list, a dict by name, a folder of checkpoints, an rl-zoo3 run or a pattern of file names.
+        source: an environment or a log, as for `evaluate`. None for an rl-zoo3 run's own environment.
+        budget: the most steps to play in all; by default 10,000 for each policy. A log takes none.
+
+    The other arguments are those of `evaluate`.
+    """
+    field, estimand, events = Field(policies, env_kwargs), Estimand.of_return(horizon), checked_events(events)
+    steps = as_count(DEFAULT_STEPS * len(field.policies) if budget is None else budget, "budget", 1, MAX_ROWS)
+    evaluator = Evaluator(
+        source,
+        seed,
+        FitOptions(features, solver, n_jobs=n_jobs, progress=progress),
+        deterministic=deterministic,
+        vec_normalize=vec_normalize,
+        env_kwargs=env_kwargs,
+        names=names,
+    )
+    subjects = _subjects(field, evaluator)
+    notes = _manner(subjects, deterministic)
+    if not any(isinstance(subject.source, Transitions) for subject in subjects.values()):
+        contest = Contest(field, evaluator, subjects, estimand, as_generator(seed))
+        ranked = contest.run(steps, events)
+        return Ranking([*ranked, *field.failures()], contest.n_steps, notes)
+    if budget is not None:
+        raise InvalidInputError("budget applies to an environment. Leave it out, and slice the log instead.")
+    found = _each(
+        field, progress, lambda name: evaluator.find(subjects[name], estimand, events).as_evaluation()
+    )
+    scores = {name: evaluation.mean_return for name, evaluation in found.items()}
+    ranked = [
+        Ranked(name, Simultaneous.among(len(scores), scores[name]), behind, found[name])
+        for name, behind in _gaps(scores, lambda best, name: scores[best] - scores[name]).items()
+    ]
+    return Ranking([*ranked, *field.failures()], notes=notes)
+
+
+def compare(
+    policies: Policies,
+    source: SourceLike,
+    gamma: float | None = None,
+    n_steps: int | None = None,
+    seed: Seed = 0,
+    *,
+    horizon: int | None = None,
+    features: FeaturesLike = "auto",
+    solver: Estimator | None = None,
+    trace: float | None = None,
+    start_states: object = None,
+    names: Sequence[str] | None = None,
+    deterministic: bool = False,
+    vec_normalize: StatisticsLike = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> Ranking:
+    """Order policies by their discounted value, best first. Each is evaluated as by `estimate_value`.
+
+    All meet the same seeds or the same log, so what they share cancels in their gaps, whose intervals allow
+    for the number of policies. `policies` is as for `rank`, and `n_steps` is for each.
+    """
+    field = Field(policies, env_kwargs)
+    gamma = None if gamma is None else as_gamma(gamma)
+    evaluator = Evaluator(
+        source,
+        seed,
+        FitOptions(features, solver, trace, n_jobs, progress),
+        deterministic=deterministic,
+        vec_normalize=vec_normalize,
+        env_kwargs=env_kwargs,
+        names=names,
+    )
+    subjects = _subjects(field, evaluator)
+    estimands = {name: value_estimand(one, gamma, horizon, start_states) for name, one in subjects.items()}
+    values = _each(
+        field,
+        progress,
+        lambda name: evaluator.find(subjects[name], estimands[name], None, n_steps).as_value(),
+    )
+    # Without a start value, this raises an error that says why.
+    scores = {name: value.start or value.difference(value) for name, value in values.items()}
+    gaps = _gaps(scores, lambda best, name: values[best].difference(values[name]))
+    ranked = [Ranked(name, behind=behind, _value=values[name]) for name, behind in gaps.items()]
+    return Ranking([*ranked, *field.failures()], notes=_manner(subjects, deterministic))
+
+
+def _subjects(field: Field, evaluator: Evaluator) -> dict[str, Subject]:
+    subjects = {}
+    # The logger comes last, by when a stream has been read into the one sample that all share.
+    for name, policy in sorted(field.policies.items(), key=lambda entry: entry[1] is None):
+        with field.attempt(name):
+            subjects[name] = subject = evaluator.subject(policy)
+            if isinstance(subject.source, Transitions) and not isinstance(evaluator.source, Transitions):
+                evaluator.source = read_log(evaluator.source)  # once more, and not once for each policy
+    return {name: subjects[name] for name in field.policies}
+
+
+def _each(field: Field, progress: bool | None, work: Callable[[str], Result]) -> dict[str, Result]:
+    results = {}
+    with progress_bar("Evaluating policies", len(field.policies), progress) as bar:
+        for name in list(field.policies):
+            with field.attempt(name):
+                results[name] = work(name)
+            bar.update()
+    return results
+
+
+def _gaps(
+    scores: Mapping[str, Estimate], difference: Callable[[str, str], Estimate]
+) -> dict[str, Estimate | None]:
+    """How far each is behind the best, in order. The data chose the best, so every pair is allowed for."""
+    best, *others = sorted(scores, key=lambda name: (math.isinf(scores[name].doubt), -scores[name].value))
+    pairs = len(scores) * (len(scores) - 1) / 2
+    return {best: None, **{name: Simultaneous.among(pairs, difference(best, name)) for name in others}}
+
+
+def _manner(subjects: Mapping[str, Subject], deterministic: bool) -> list[str]:
+    """A sentence on how models chose their actions, if there were any."""
+    if not any(word in one.policy.description for one in subjects.values() for word in _MANNERS):
+        return []
+    return ["Models took their deterministic actions." if deterministic else "Models sampled their actions."]

@@ -1,0 +1,134 @@
+"""Spending a budget of steps on the policies that might be the best.
+
+All play the same seeds in the same order. After an even start, each round goes to those whose expected
+improvement on the leader is greatest for the steps that it would take to learn more of them. None is dropped
+for good, so one that began unluckily can come back.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import gammaln, stdtr
+
+from gym_lstd.checks import FloatArray, IntArray
+from gym_lstd.evaluation.ranking.standings import Standings
+
+Played: TypeAlias = tuple[FloatArray, IntArray] | None
+"""The returns and lengths of some episodes, or None if the policy failed."""
+
+Play: TypeAlias = Callable[[Mapping[int, range]], Mapping[int, Played]]
+"""Plays each of some policies on these places in the sequence of seeds."""
+
+EVEN_SHARE = 0.15
+ROUNDS = 30
+GROWTH = 0.3
+PRIOR_FREEDOM = 3
+COST_POWER = 1
+LEAD = 1.0
+
+
+class Race:
+    """No episode is begun unless the budget has room for the longest that it could be.
+
+    Args:
+        limits: the most steps of each policy's episodes.
+
+    Attributes:
+        returns: those of each policy that has not failed.
+    """
+
+    def __init__(self, limits: Sequence[int], budget: int, play: Play) -> None:
+        self._limits, self._budget, self._play = limits, budget, play
+        self.returns = {index: np.zeros(0) for index in range(len(limits))}
+        self._steps = dict.fromkeys(self.returns, 0)
+        self.left = budget
+
+    def run(self) -> None:
+        if not self._reach(dict.fromkeys(self.returns, 1)):
+            return
+        each = EVEN_SHARE * self._budget / len(self._limits)
+        self._reach({index: self._opening(index, each) for index in self.returns})
+        while self.returns and self._reach(self._next_round()):
+            pass
+
+    def _opening(self, index: int, steps: float) -> int:
+        length = self._length(index)
+        return int(np.clip(steps / length, 2 if length < 2 * steps else 1, 30))
+
+    def _length(self, index: int) -> float:
+        return self._steps[index] / len(self.returns[index])
+
+    def _next_round(self) -> dict[int, int]:
+        """How many episodes each of some policies should have by its end."""
+        indices = list(self.returns)
+        standings = Standings(list(self.returns.values()))
+        counts, leader = standings.counts, int(standings.means.argmax())
+        lengths = np.array([self._length(index) for index in indices])
+        promise = _promise(standings, leader) / lengths**COST_POWER
+        goals, steps = counts.copy(), min(self._budget / ROUNDS, self.left)
+        rivals = [place for place in np.argsort(-promise, kind="stable").tolist() if place != leader]
+        for place in rivals or [leader]:
+            affordable = steps / (lengths[place] + lengths[leader] * (counts[place] >= counts[leader]))
+            goals[place] += max(min(round(GROWTH * counts[place]), int(affordable)), 1)
+            # Every comparison is with the leader, so it keeps up with the busiest of its rivals.
+            goals[leader] = max(goals[leader], min(goals.max(), 2 * counts[leader]))
+            if (goals - counts) @ lengths >= steps or promise[place] < LEAD * 0.2 * promise[
+                rivals[0] if rivals else leader
+            ]:
+                break
+        return {
+            indices[place]: int(goals[place]) for place in [leader, *rivals] if goals[place] > counts[place]
+        }
+
+    def _reach(self, goals: Mapping[int, int]) -> bool:
+        """Play until these policies have this many episodes. False if the budget ends first."""
+        while owed := {
+            index: goal - len(self.returns[index])
+            for index, goal in goals.items()
+            if index in self.returns and goal > len(self.returns[index])
+        }:
+            if not (wave := self._safe_wave(owed)):
+                return False
+            for index, played in self._play(wave).items():
+                if played is None:
+                    self.left -= len(wave[index]) * self._limits[index]
+                    del self.returns[index]
+                else:
+                    self.returns[index] = np.append(self.returns[index], played[0])
+                    self._steps[index] += int(played[1].sum())
+                    self.left -= int(played[1].sum())
+        return True
+
+    def _safe_wave(self, owed: Mapping[int, int]) -> dict[int, range]:
+        """As many of the episodes owed as are sure to fit, shared out in proportion."""
+        share = min(self.left / sum(count * self._limits[index] for index, count in owed.items()), 1)
+        wave, room = {}, self.left
+        for index in sorted(owed, key=lambda index: -owed[index]):
+            if count := min(max(int(share * owed[index]), 1), room // self._limits[index]):
+                wave[index] = range(len(self.returns[index]), len(self.returns[index]) + count)
+                room -= count * self._limits[index]
+        return wave
+
+
+def _promise(standings: Standings, leader: int) -> FloatArray:
+    """Each policy's expected improvement on the leader, per episode that it has had."""
+    counts = standings.counts
+    known = (counts > 1) & (np.arange(len(counts)) != standings.reference)
+    gaps = standings.means[leader] - standings.means
+    typical = standings.base_variance
+    if known.any():
+        typical = np.average(standings.squares[known] / (counts[known] - 1), weights=counts[known] - 1)
+    freedom = PRIOR_FREEDOM + counts - 1
+    variances = (standings.squares + PRIOR_FREEDOM * typical) / freedom
+    variances[standings.reference] = variances[leader]
+    errors = np.sqrt(variances / counts) + 1e-12 * (1 + np.abs(standings.means).max())
+    z = gaps / errors
+    # E[max(T - z, 0)] for Student's T, whose heavy tail allows for a poorly known variance.
+    density = (
+        (1 + z**2 / freedom) ** (-(freedom + 1) / 2)
+        * np.exp(gammaln((freedom + 1) / 2) - gammaln(freedom / 2))
+        / np.sqrt(freedom * np.pi)
+    )
+    excess = (freedom + z**2) / (freedom - 1) * density - z * stdtr(freedom, -z)
+    return np.asarray(errors * np.maximum(excess, 0) / counts)
