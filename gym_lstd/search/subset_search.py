@@ -20,7 +20,7 @@ _JUDGING_ROWS = 2000
 _MAX_RANKED = 64
 _N_SIZES = 24
 _NOISE = 0.75  # the variance of an AUC of votes on noise, times the rows; it measures about 0.5
-_MARGIN = 3.0  # standard errors
+_MARGIN = 5.0
 
 
 class Selection(NamedTuple):
@@ -41,7 +41,8 @@ class Selection(NamedTuple):
         return self.auc - CHANCE > math.sqrt(2 * (self.log_rivals + 5) * _NOISE / self.rows)
 
     def beats(self, on_noise: "Selection") -> bool:
-        return self.auc - on_noise.auc > _MARGIN * math.sqrt(on_noise.auc * (1 - on_noise.auc) / self.rows)
+        """Whether it goes further from that AUC towards 1 than two searches of noise differ."""
+        return self.auc - on_noise.auc > _MARGIN * (1 - on_noise.auc) / math.sqrt(self.rows)
 
 
 class SubsetSearch:
