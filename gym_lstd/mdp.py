@@ -1,9 +1,12 @@
 """Finite models and their exact values: the ground truth that estimates are judged against."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
+import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import spsolve
@@ -24,6 +27,10 @@ from gym_lstd.policies import Policy, sample_actions
 
 MAX_RECURRENT_STATES = 5000
 _SUM_TOLERANCE = 1e-6  # admits float32 probabilities
+
+Outcomes: TypeAlias = Sequence[Sequence[float]]
+Choices: TypeAlias = Mapping[int, Outcomes] | Sequence[Outcomes]
+FinitePolicy: TypeAlias = ArrayLike | Callable[[int], int]
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,9 @@ class FiniteMDP:
         pairs, probabilities, next_states: one entry per outcome, sorted by `pairs = s * n_actions + a`.
     """
 
-    def __init__(self, table: Any, start: Any = None) -> None:
+    def __init__(
+        self, table: Mapping[int, Choices] | Sequence[Choices], start: ArrayLike | None = None
+    ) -> None:
         try:
             self.n_states, self.n_actions = len(table), len(table[0])
             if any(len(table[s]) != self.n_actions for s in range(self.n_states)):
@@ -94,7 +103,7 @@ class FiniteMDP:
         self.start = as_distribution(uniform if start is None else start, "start", self.n_states)
 
     @classmethod
-    def from_env(cls, env: Any) -> "FiniteMDP":
+    def from_env(cls, env: gym.Env[Any, Any]) -> "FiniteMDP":
         """The model of one of our finite environments, or of one with a toy-text `P` table.
 
         It describes the bare environment: no time limit, and nothing that a wrapper changes.
@@ -111,7 +120,7 @@ class FiniteMDP:
             raise UnsupportedError("Taxi's table P leaves out the fickle passenger. Make it without one.")
         return cls(bare.P, getattr(bare, "initial_state_distrib", None))
 
-    def policy_table(self, policy: Any) -> FloatArray:
+    def policy_table(self, policy: FinitePolicy) -> FloatArray:
         """The probability of each action in each state under `policy`."""
         if isinstance(policy, TablePolicy):
             policy = policy.table
@@ -133,7 +142,7 @@ class FiniteMDP:
         """The discount of each outcome: zero if it terminates, and gamma^k if it takes k steps."""
         return np.where(self._terminated, 0, as_gamma(gamma) ** self._steps)
 
-    def reward_process(self, policy: Any, gamma: float) -> tuple[Matrix, FloatArray]:
+    def reward_process(self, policy: FinitePolicy, gamma: float) -> tuple[Matrix, FloatArray]:
         """The sparse matrix `gamma P` and the rewards `R` of a policy, so that V = R + gamma P V.
 
         Terminating moves are left out of the matrix, and a move of k steps counts gamma^k.
@@ -141,7 +150,7 @@ class FiniteMDP:
         table = self.policy_table(policy)
         return self._state_matrix(table, self.discounts(gamma)), (table * self.rewards).sum(axis=1)
 
-    def values(self, policy: Any, gamma: float) -> FloatArray:
+    def values(self, policy: FinitePolicy, gamma: float) -> FloatArray:
         """The exact value of each state under `policy`."""
         discounted, rewards = self.reward_process(policy, gamma)
         # States from which no reward can follow are worth 0 even in an endless undiscounted loop.
@@ -157,7 +166,7 @@ class FiniteMDP:
             values[live] = spsolve((sparse.eye_array(inner.shape[0]) - inner).tocsc(), rewards[live])
         return values
 
-    def q_values(self, policy: Any, gamma: float) -> FloatArray:
+    def q_values(self, policy: FinitePolicy, gamma: float) -> FloatArray:
         """The exact value of each action followed by `policy`; minus infinity where not available."""
         return self._backup(self.values(policy, gamma), self.discounts(gamma))
 
@@ -191,7 +200,7 @@ class FiniteMDP:
             "Raise max_sweeps or tolerance, lower gamma, or use policy_iteration."
         )
 
-    def stationary_distribution(self, policy: Any) -> FloatArray:
+    def stationary_distribution(self, policy: FinitePolicy) -> FloatArray:
         """The long-run share of decisions made in each state, from `start`; a termination restarts."""
         table = self.policy_table(policy)
         ending = (table * self._sum_by_pair(self.probabilities * self._terminated)).sum(axis=1)
@@ -243,49 +252,55 @@ class TablePolicy(Policy):
 
     description = "a table of action probabilities"
 
-    def __init__(self, probabilities: Any, seed: int | None = None) -> None:
+    def __init__(self, probabilities: ArrayLike, seed: int | None = None) -> None:
         table = as_numbers(probabilities, "probabilities")
         if table.ndim != 2:
             raise InvalidInputError(f"probabilities has shape {table.shape}. Pass (states, actions).")
         self.table = _normalized(table, "Each row of probabilities")
         self._rng = np.random.default_rng(seed)
 
-    def states(self, observations: Any) -> IntArray:
+    def states(self, observations: ArrayLike) -> IntArray:
         """The index of the state behind each observation, or behind a single one."""
         return np.asarray(observations, dtype=np.int64)
 
-    def probabilities(self, observations: Any) -> FloatArray:
+    def probabilities(self, observations: ArrayLike, masks: BoolArray | None = None) -> FloatArray:
         return self.table[self.states(observations)]
 
-    def act(self, observations: Any, rng: np.random.Generator) -> Any:
+    def act(
+        self, observations: ArrayLike, rng: np.random.Generator, masks: BoolArray | None = None
+    ) -> IntArray:
         rows = self.probabilities(observations)
         return sample_actions(np.atleast_2d(rows), rng).reshape(rows.shape[:-1])
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+        self,
+        observation: ArrayLike,
+        state: object = None,
+        episode_start: object = None,
+        deterministic: bool = False,
     ) -> tuple[IntArray, None]:
         """Actions for one observation or a batch, as in Stable-Baselines3."""
         if deterministic:
             return self.probabilities(observation).argmax(axis=-1), None
         return self.act(observation, self._rng), None
 
-    def __call__(self, observation: Any) -> int:
+    def __call__(self, observation: ArrayLike) -> int:
         return int(self.predict(observation)[0])
 
 
-def as_distribution(values: Any, name: str, length: int) -> FloatArray:
+def as_distribution(values: ArrayLike, name: str, length: int) -> FloatArray:
     """`values` as `length` probabilities that sum to 1."""
     return _normalized(as_vector(values, name, length), name)
 
 
-def _normalized(probabilities: Any, name: str) -> FloatArray:
+def _normalized(probabilities: NDArray[Any], name: str) -> FloatArray:
     totals = probabilities.sum(axis=-1, keepdims=True, dtype=np.float64)
     if (probabilities < 0).any() or not (np.abs(totals - 1) <= _SUM_TOLERANCE).all():
         raise InvalidInputError(f"{name} must hold probabilities: none negative, and summing to 1.")
     return np.asarray(probabilities / totals)
 
 
-def _as_indices(values: Any, name: str, size: int) -> IntArray:
+def _as_indices(values: ArrayLike, name: str, size: int) -> IntArray:
     numbers = as_vector(values, name)
     if ((numbers < 0) | (numbers >= size) | (numbers % 1 != 0)).any():
         raise InvalidInputError(f"{name} must hold whole numbers from 0 to {size - 1}.")

@@ -5,11 +5,12 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import NDArray
 
 from gym_lstd.checks import FloatArray, as_vector
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features import RBF
-from gym_lstd_envs.finite import checked_render_mode
+from gym_lstd_envs.finite import Action, checked_render_mode
 
 _GRAVITY, _POLE_MASS, _CART_MASS, _LENGTH, _STEP = 9.8, 2.0, 8.0, 0.5, 0.1
 _FORCE, _FORCE_NOISE = 50.0, 10.0
@@ -59,7 +60,7 @@ class BalancePendulumEnv(gymnasium.Env[FloatArray, Any]):
         self._angle, self._velocity = state.tolist()
         return self._observe(), {}
 
-    def step(self, action: Any) -> tuple[FloatArray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[FloatArray, float, bool, bool, dict[str, Any]]:
         if action not in (0, 1, 2):
             raise InvalidInputError(f"action is {action!r}. Pass 0, 1 or 2 for a force of -50, 0 or 50.")
         force = (np.asarray(action).item() - 1) * _FORCE + (2 * self.np_random.random() - 1) * _FORCE_NOISE
@@ -94,7 +95,7 @@ def _runge_kutta(angle: float, velocity: float, force: float) -> tuple[float, fl
     return next_angle, next_velocity
 
 
-def _draw_pole(angle: float, size: int = 200) -> Any:
+def _draw_pole(angle: float, size: int = 200) -> NDArray[np.uint8]:
     down, across = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
     along = across * math.sin(angle) - down * math.cos(angle)
     beside = across * math.cos(angle) + down * math.sin(angle)

@@ -9,11 +9,12 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_count, as_flags
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.mdp import FiniteMDP, TablePolicy
-from gym_lstd_envs.finite import RENDER_MODES, checked_render_mode, draw_row, first_state
+from gym_lstd_envs.finite import RENDER_MODES, Action, checked_render_mode, draw_row, first_state
 
 LEFT, RIGHT = 0, 1
 _NOISE_BOUND = 100.0  # finite, as Gymnasium prefers, and beyond any standard normal draw
@@ -22,7 +23,7 @@ _NOISE_BOUND = 100.0  # finite, as Gymnasium prefers, and beyond any standard no
 class ChainPolicy(TablePolicy):
     """A table of action probabilities that reads the position from a chain observation."""
 
-    def states(self, observations: Any) -> IntArray:
+    def states(self, observations: ArrayLike) -> IntArray:
         return super().states(np.asarray(observations)[..., 0] - 1)
 
 
@@ -63,7 +64,7 @@ class _Chain:
         policy.description = "walking to the nearer end" + (f", erring at rate {alpha:g}" if alpha else "")
         return policy
 
-    def true_values(self, observations: Any, gamma: float, alpha: float = 0.0) -> FloatArray:
+    def true_values(self, observations: ArrayLike, gamma: float, alpha: float = 0.0) -> FloatArray:
         """The exact value of each observation under `policy(alpha)`."""
         policy = self.policy(alpha)
         return self.model.values(policy, gamma)[policy.states(observations)]
@@ -72,7 +73,7 @@ class _Chain:
         """The long-run share of time in each state under `policy(alpha)`."""
         return self.model.stationary_distribution(self.policy(alpha))
 
-    def _move(self, state: int, action: int, succeeds: bool) -> int:
+    def _move(self, state: int, action: Action, succeeds: bool) -> int:
         return min(max(state + (1 if (action == RIGHT) == succeeds else -1), 0), self.length - 1)
 
     def _next_noise(self, noise: FloatArray, fresh: FloatArray) -> FloatArray:
@@ -126,7 +127,7 @@ class CorruptedChainEnv(_Chain, gymnasium.Env[FloatArray, Any]):
         self._noise = self.np_random.standard_normal(self.n_noise)
         return self._observe(), {}
 
-    def step(self, action: Any) -> tuple[FloatArray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[FloatArray, float, bool, bool, dict[str, Any]]:
         if action not in (LEFT, RIGHT):
             raise InvalidInputError(f"action is {action!r}. Pass 0 for left or 1 for right.")
         reward = float(self._rewards[self._state])
@@ -186,7 +187,7 @@ class CorruptedChainVectorEnv(_Chain, VectorEnv[FloatArray, Any, Any]):
             self._states[chosen] = [first_state({"state": s}, self.length, self.np_random) for s in wanted]
         return self._observe(), {}
 
-    def step(self, actions: Any) -> tuple[FloatArray, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> tuple[FloatArray, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
         right = as_flags(actions, "actions", self.num_envs)
         ended = self._elapsed >= self._time_limit
         rewards = np.where(ended, 0, self._rewards[self._states])
@@ -214,7 +215,7 @@ class CorruptedChainVectorEnv(_Chain, VectorEnv[FloatArray, Any, Any]):
         return np.column_stack([self._states + 1.0, self._noise])
 
 
-def _within(value: Any, name: str, low: float, high: float) -> float:
+def _within(value: object, name: str, low: float, high: float) -> float:
     if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
         raise InvalidInputError(f"{name} is {value!r}. Pass a number from {low} to {high}.")
     return float(value)

@@ -4,13 +4,14 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_X_y
 
 from gym_lstd.checks import BoolArray
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.search.subset_reward import subset_reward
 from gym_lstd.search.subset_sample import as_our_errors, labelled_sample
+from gym_lstd_envs.finite import Action
 
 
 class FeatureSelectionEnv(gymnasium.Env[Any, Any]):
@@ -36,7 +37,13 @@ class FeatureSelectionEnv(gymnasium.Env[Any, Any]):
     It terminates on stopping, after at most p + 1 steps.
     """
 
-    def __init__(self, X: Any = None, y: Any = None, n_neighbors: int = 5, subsample: int = 50) -> None:
+    def __init__(
+        self,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        n_neighbors: int = 5,
+        subsample: int = 50,
+    ) -> None:
         rng = np.random.default_rng(0)
         if X is None and y is None:
             X = rng.standard_normal((300, 10))
@@ -59,7 +66,7 @@ class FeatureSelectionEnv(gymnasium.Env[Any, Any]):
         self._held[:] = 0
         return self._held.copy(), self._info()
 
-    def step(self, action: Any) -> tuple[NDArray[np.int8], float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[NDArray[np.int8], float, bool, bool, dict[str, Any]]:
         stop = len(self._held)
         if action not in range(stop + 1):
             raise InvalidInputError(f"action is {action!r}. Pass a feature below {stop}, or {stop} to stop.")

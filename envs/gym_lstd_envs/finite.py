@@ -1,6 +1,6 @@
 """What the chain and the two-state problem share: choosing the first state, and drawing a row of states."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from gym_lstd.errors import InvalidInputError
 RENDER_MODES = ["ansi", "rgb_array"]
 _CELL = 24
 _PLAIN, _REWARDED, _AGENT = (225, 225, 225), (240, 190, 60), (30, 90, 180)
+
+Action: TypeAlias = int | np.int64
 
 
 def first_state(options: dict[str, Any] | None, n_states: int, rng: np.random.Generator) -> int:
@@ -27,7 +29,7 @@ def checked_render_mode(mode: str | None) -> str | None:
     return mode
 
 
-def draw_row(mode: str | None, state: int, rewards: NDArray[np.float64]) -> Any:
+def draw_row(mode: str | None, state: int, rewards: NDArray[np.float64]) -> str | NDArray[np.uint8] | None:
     """The states side by side, marking the current one and those with a reward."""
     if mode is None:
         return None

@@ -1,5 +1,6 @@
 """The four rooms of Sutton, Precup and Singh (1999), with their eight hallway options."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from scipy import ndimage
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_gamma
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.mdp import FiniteMDP
-from gym_lstd_envs.finite import RENDER_MODES, checked_render_mode, draw_row, first_state
+from gym_lstd_envs.finite import RENDER_MODES, Action, checked_render_mode, draw_row, first_state
 
 _MAP = """
 #############
@@ -97,11 +98,12 @@ class FourRoomsEnv(gymnasium.Env[Any, Any]):
         self._state = 0
 
     @staticmethod
-    def state_of(cell: Any) -> int:
+    def state_of(cell: Sequence[int]) -> int:
         """The observation of a (row, column)."""
         try:
-            return _STATE_OF[tuple(cell)]
-        except (KeyError, TypeError):
+            row, column = cell
+            return _STATE_OF[row, column]
+        except (KeyError, TypeError, ValueError):
             raise InvalidInputError(
                 f"{cell!r} is not a free cell. Pass a (row, column) such as (7, 9)."
             ) from None
@@ -154,12 +156,12 @@ class FourRoomsEnv(gymnasium.Env[Any, Any]):
         self._state = first_state(options, len(CELLS), self.np_random)
         return self._state, {}
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if action not in range(self._n_actions):
             raise InvalidInputError(
                 f"action is {action!r}. Pass a whole number from 0 to {self._n_actions - 1}."
             )
-        option = None if action < CLOCKWISE else self._option(self._state, action)
+        option = None if action < CLOCKWISE else self._option(self._state, int(action))
         steps = 1
         while self._state != self._goal:
             move = int(action if option is None else option.moves[self._state])
@@ -176,7 +178,9 @@ class FourRoomsEnv(gymnasium.Env[Any, Any]):
             return None
         (row, column), goals = CELLS[self._state], np.zeros(_FREE.shape)
         goals[CELLS[self._goal]] = 1
-        rows = [draw_row(self.render_mode, column if r == row else -1, goals[r]) for r in range(len(goals))]
+        rows: list[Any] = [
+            draw_row(self.render_mode, column if r == row else -1, goals[r]) for r in range(len(goals))
+        ]
         if self.render_mode == "ansi":
             return "\n".join(map("".join, np.where(_FREE, list(map(list, rows)), "#")))
         image = np.concatenate(rows)

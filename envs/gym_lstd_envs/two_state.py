@@ -4,11 +4,12 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gym_lstd.checks import FloatArray
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.mdp import FiniteMDP, TablePolicy
-from gym_lstd_envs.finite import RENDER_MODES, checked_render_mode, draw_row, first_state
+from gym_lstd_envs.finite import RENDER_MODES, Action, checked_render_mode, draw_row, first_state
 
 
 class TwoStateEnv(gymnasium.Env[Any, Any]):
@@ -40,7 +41,7 @@ class TwoStateEnv(gymnasium.Env[Any, Any]):
         self._state = 0
 
     @staticmethod
-    def features(observations: Any) -> FloatArray:
+    def features(observations: ArrayLike) -> FloatArray:
         """The paper's single feature: 1 in the first state and 2 in the second."""
         return np.asarray(observations, dtype=np.float64).reshape(-1, 1) + 1
 
@@ -48,7 +49,7 @@ class TwoStateEnv(gymnasium.Env[Any, Any]):
         """The only policy."""
         return TablePolicy(np.ones((2, 1)))
 
-    def true_values(self, observations: Any, gamma: float) -> FloatArray:
+    def true_values(self, observations: ArrayLike, gamma: float) -> FloatArray:
         """The exact value of each observation."""
         policy = self.policy()
         return self.model.values(policy, gamma)[policy.states(observations)]
@@ -64,7 +65,7 @@ class TwoStateEnv(gymnasium.Env[Any, Any]):
         self._state = first_state(options, 2, self.np_random)
         return self._state, {}
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if action != 0:
             raise InvalidInputError(f"action is {action!r}. The only action is 0.")
         reward = float(self.model.rewards[self._state, 0])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Tuple
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
@@ -15,7 +15,7 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_count
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.features import Polynomial
-from gym_lstd.spaces import Space
+from gym_lstd.spaces import Batch, Space
 from gym_lstd.transitions import Transitions
 
 MAX_ACTIONS = 1000
@@ -44,7 +44,7 @@ class Actions:
     alike: BoolArray
 
     @classmethod
-    def of(cls, batch: Transitions, grid: Any = None) -> "Actions":
+    def of(cls, batch: Transitions, grid: ArrayLike | None = None) -> "Actions":
         choices = candidate_actions(batch.action_space, batch.actions, grid)
         points, logged = (x.reshape(len(x), -1).astype(np.float64) for x in (choices, batch.actions))
         half_range = np.ptp(points, axis=0) / 2
@@ -74,7 +74,7 @@ def _contrasts(tried: Any) -> FloatArray:
     return codes
 
 
-def candidate_actions(space: Space, logged: Any, grid: Any) -> NDArray[Any]:
+def candidate_actions(space: Space, logged: Batch, grid: ArrayLike | None) -> NDArray[Any]:
     """Every action of a discrete space, or a grid on a Box."""
     if isinstance(space, Dict | Tuple):
         raise UnsupportedError(
@@ -86,7 +86,7 @@ def candidate_actions(space: Space, logged: Any, grid: Any) -> NDArray[Any]:
             raise InvalidInputError(f"action_grid is for Box actions, and these are {space}. Leave it out.")
         starts, counts = (side.ravel().tolist() for side in spaces.discrete_range(space))
         return _product([range(start, start + n) for start, n in zip(starts, counts, strict=True)], space)
-    if np.ndim(grid) > 0:
+    if grid is not None and np.ndim(grid) > 0:
         choices: NDArray[Any] = spaces.as_batch(grid, space, "action_grid").astype(space.dtype)
         if not 0 < len(choices) <= MAX_ACTIONS or (choices < space.low).any() or (choices > space.high).any():
             raise InvalidInputError(

@@ -2,18 +2,19 @@
 
 import numbers
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gym_lstd.checks import as_count, as_gamma, as_generator
+from gym_lstd.checks import Seed, as_count, as_gamma, as_generator
 from gym_lstd.control.codings import Coding, LookAhead, SharedTerms, Table
 from gym_lstd.control.experience import Experience
 from gym_lstd.control.iteration import Iteration, Run, Status
 from gym_lstd.control.policy import Available, LSPIPolicy
 from gym_lstd.control.selection import Judge, search
-from gym_lstd.data.inputs import resolve
+from gym_lstd.data.inputs import SourceLike, resolve
 from gym_lstd.errors import InvalidInputError, UnsupportedError
+from gym_lstd.features.base import FeaturesLike
 from gym_lstd.progress import progress_bar
 from gym_lstd.solvers import LSTD, DantzigLSTD, Estimator, Fit
 from gym_lstd.transitions import Transitions
@@ -55,18 +56,18 @@ class LSPIResult:
 
 
 def lspi(
-    batch: Any,
+    batch: SourceLike,
     gamma: float | None = None,
     *,
-    features: Any = "auto",
+    features: FeaturesLike = "auto",
     solver: Estimator | None = None,
-    action_grid: Any = None,
+    action_grid: ArrayLike | None = None,
     available: Available | None = None,
     lookahead: bool | None = None,
     damping: float | None = None,
     pessimistic: bool = True,
     max_iterations: int = 20,
-    seed: Any = None,
+    seed: Seed = None,
     progress: bool | None = None,
 ) -> LSPIResult:
     """Learn a policy from logged transitions by LSPI (Lagoudakis and Parr, 2003).
@@ -120,7 +121,7 @@ def lspi(
     return LSPIResult(best.policy, run.status, history, history.index(best), run.coding.name, run.lam, trials)
 
 
-def _logged(batch: Any) -> Transitions:
+def _logged(batch: SourceLike) -> Transitions:
     _, source = resolve(None, batch)
     if not isinstance(source, Transitions):
         raise InvalidInputError(
@@ -129,7 +130,7 @@ def _logged(batch: Any) -> Transitions:
     return source if source.has_target.all() else source[source.has_target]
 
 
-def _check_settings(solver: Any, available: Any, damping: Any) -> None:
+def _check_settings(solver: object, available: object, damping: object) -> None:
     if not isinstance(solver, Estimator):
         raise InvalidInputError(f"solver is {solver!r}. Pass an estimator instance, such as DantzigLSTD().")
     if available is not None and not callable(available):

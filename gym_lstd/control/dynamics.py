@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray, IntArray
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.control.actions import Actions
 from gym_lstd.features import FeatureMap, Flatten
 from gym_lstd.spaces import Batch
@@ -23,10 +23,11 @@ _MAX_ACTION_TERMS = 200
 _FEW_VALUES = 0.05  # a coordinate with fewer distinct values per row than this is a label or a counter
 
 
-def is_continuous(points: FloatArray) -> Any:
+def is_continuous(points: FloatArray) -> BoolArray:
     """Which columns take values between the logged ones."""
     distinct = 1 + (np.diff(np.sort(points[:_MAX_ROWS], axis=0), axis=0) > 0).sum(axis=0)
-    return (points % 1 != 0).any(axis=0) & (distinct > 1 + _FEW_VALUES * min(len(points), 2000))
+    many: BoolArray = distinct > 1 + _FEW_VALUES * min(len(points), 2000)
+    return np.asarray(many & (points % 1 != 0).any(axis=0))
 
 
 def with_coordinates(observations: Batch, coordinates: Flatten, values: FloatArray) -> Batch:

@@ -1,13 +1,13 @@
 """A batch with all that policy iteration needs of it, each part computed once."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
+from numpy.typing import ArrayLike
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray, IntArray
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.control.actions import Actions
 from gym_lstd.control.coverage import Coverage
 from gym_lstd.control.dictionary import ControlFeatures, feature_scale, is_table
@@ -17,6 +17,7 @@ from gym_lstd.control.simulator import Simulator
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.features import FeatureMap, Flatten
 from gym_lstd.features.auto import resolve_features, screened_coordinates
+from gym_lstd.features.base import FeaturesLike
 from gym_lstd.features.encodings import Identity
 from gym_lstd.transitions import Transitions
 
@@ -32,8 +33,8 @@ class Experience:
         self,
         batch: Transitions,
         gamma: float,
-        features: Any,
-        action_grid: Any,
+        features: FeaturesLike,
+        action_grid: ArrayLike | None,
         available: Available | None,
         pessimistic: bool,
         rng: np.random.Generator,
@@ -125,13 +126,13 @@ class Experience:
         return screened_coordinates(self.batch)
 
     @cached_property
-    def _continuous(self) -> Any:
+    def _continuous(self) -> BoolArray:
         return is_continuous(self._coordinates(self.batch.observations))
 
     @cached_property
     def _moving(self) -> Flatten | None:
         return None if spaces.is_discrete(self.batch.observation_space) else self._part(self._continuous)
 
-    def _part(self, chosen: Any) -> Flatten | None:
+    def _part(self, chosen: BoolArray) -> Flatten | None:
         columns: IntArray = np.array(self._coordinates.columns)[chosen]
         return Flatten(self.batch.observation_space, columns.tolist()) if len(columns) else None

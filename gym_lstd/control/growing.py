@@ -1,24 +1,27 @@
 """LSPI on a batch that grows: collect with exploration, improve, repeat."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from gym_lstd import spaces
-from gym_lstd.checks import BoolArray, as_count, as_gamma, as_generator
+from gym_lstd.checks import BoolArray, Seed, as_count, as_gamma, as_generator
 from gym_lstd.control.actions import candidate_actions
 from gym_lstd.control.batch import LSPIResult, lspi
 from gym_lstd.control.policy import Available, LSPIPolicy, available_actions
 from gym_lstd.data import ReplayBuffer, collect
-from gym_lstd.data.inputs import resolve, source_spaces
+from gym_lstd.data.inputs import SourceLike, resolve, source_spaces
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.auto import screened_coordinates
+from gym_lstd.features.base import FeaturesLike
 from gym_lstd.features.radial import spread
 from gym_lstd.policies import Policy, sample_actions
 from gym_lstd.progress import progress_bar
+from gym_lstd.solvers import Estimator
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
 
@@ -49,16 +52,29 @@ class GrowingResult:
     batch: Transitions
 
 
+class LSPIOptions(TypedDict, total=False):
+    """The arguments that are passed on to `lspi`."""
+
+    features: FeaturesLike
+    solver: Estimator | None
+    action_grid: ArrayLike | None
+    available: Available | None
+    lookahead: bool | None
+    damping: float | None
+    pessimistic: bool
+    max_iterations: int
+
+
 @dataclass(eq=False)
 class _Explorer(Policy):
     """Takes an action that is untried here if there is one, and is otherwise epsilon-greedy."""
 
-    actions: Any
+    actions: NDArray[Any]
     available: Available | None
     guide: LSPIPolicy | None = None
     epsilon: float = 1.0
 
-    def act(self, observations: Batch, rng: np.random.Generator) -> Batch:
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
         options = available_actions(observations, len(self.actions), self.available)
         chosen = sample_actions(options.astype(float), rng)
         if self.guide:
@@ -69,17 +85,17 @@ class _Explorer(Policy):
 
 
 def growing_lspi(
-    env: Any,
+    env: SourceLike,
     gamma: float | None = None,
     n_steps: int = 10_000,
     *,
     steps_per_round: int | None = None,
     epsilon: float = 0.1,
-    callback: Callable[[Round], Any] | None = None,
-    env_kwargs: dict[str, Any] | None = None,
-    seed: Any = None,
+    callback: Callable[[Round], object] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    seed: Seed = None,
     progress: bool | None = None,
-    **options: Any,
+    **options: Unpack[LSPIOptions],
 ) -> GrowingResult:
     """Learn a policy in `n_steps` steps of an environment, refitting by `lspi` after each round.
 
@@ -107,8 +123,10 @@ def growing_lspi(
     buffer = ReplayBuffer(n_steps, observation_space, action_space)
     history: list[Round] = []
 
+    options.setdefault("pessimistic", False)
+
     def fit(batch: Transitions) -> LSPIResult:
-        return lspi(batch, gamma, seed=rng, progress=False, **{"pessimistic": False, **options})
+        return lspi(batch, gamma, seed=rng, progress=False, **options)
 
     with progress_bar("growing the batch", n_steps, progress) as bar:
         while True:
@@ -155,7 +173,7 @@ def _has_signal(batch: Transitions) -> bool:
 
 def _rewarding_novelty(batch: Transitions) -> Transitions:
     """The batch, with a reward for reaching states that are rare or far from the average."""
-    novelty: Any
+    novelty: ArrayLike
     if spaces.is_discrete(batch.observation_space):
         states = spaces.label_rows(batch.next_observations)
         novelty = np.bincount(states)[states] ** -0.5

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gym_lstd import spaces, storage
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, Matrix, as_flags, as_numbers
@@ -16,10 +16,10 @@ from gym_lstd.control.dynamics import Dynamics
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features import FeatureMap
 from gym_lstd.policies import Policy
-from gym_lstd.spaces import Batch, Space
+from gym_lstd.spaces import Batch, Item, Space
 from gym_lstd.storage.schema import stored
 
-Available = Callable[[Batch], Any]
+Available = Callable[[Batch], ArrayLike]
 _CHUNK_PAIRS = 12_000  # of a state and an action
 
 
@@ -61,14 +61,18 @@ class LSPIPolicy(Policy):
         return f"LSPIPolicy({len(self.actions):,} actions, {used:,} of {len(self.weights):,} features)"
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
-    ) -> tuple[Any, None]:
+        self,
+        observation: Item | Batch,
+        state: object = None,
+        episode_start: object = None,
+        deterministic: bool = True,
+    ) -> tuple[Item | Batch, None]:
         """`(action, None)` for one observation or `(actions, None)` for a batch, as in Stable-Baselines3."""
         batch = spaces.as_batch(observation, self.observation_space, "observation")
         actions = self.actions[self.choose(batch)]
         return actions[0] if _is_single(observation, batch) else actions, None
 
-    def q_values(self, observations: Any) -> FloatArray:
+    def q_values(self, observations: Batch) -> FloatArray:
         """Shape (n, actions), with minus infinity for an action that is unavailable or untried."""
         return self._q_values(spaces.as_batch(observations, self.observation_space))
 
@@ -80,10 +84,10 @@ class LSPIPolicy(Policy):
         """The greedy row of `actions` for each observation of a checked batch."""
         return np.asarray(self._q_values(observations).argmax(axis=1))
 
-    def act(self, observations: Batch, rng: np.random.Generator) -> Batch:
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
         return self.actions[self.q_values(observations).argmax(axis=1)]
 
-    def probabilities(self, observations: Batch) -> FloatArray | None:
+    def probabilities(self, observations: Batch, masks: BoolArray | None = None) -> FloatArray | None:
         if not isinstance(self.action_space, Discrete):
             return None
         return np.asarray(np.eye(len(self.actions))[self.q_values(observations).argmax(axis=1)])
@@ -133,7 +137,7 @@ def available_actions(observations: Batch, n_actions: int, available: Available 
     return flags
 
 
-def _is_single(observation: Any, batch: Batch) -> bool:
+def _is_single(observation: Item | Batch, batch: Batch) -> bool:
     """Whether `observation` is one item, rather than a batch of one."""
     if spaces.batch_length(batch) != 1:
         return False

@@ -1,5 +1,6 @@
 """Environments that are known by id, and so can be made as often as needed."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from gym_lstd.sb3.frame_stack import FrameStack
     from gym_lstd.sb3.zoo import ZooRun
 
-Wrap = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
+Wrap = Callable[[gym.Env[Any, Any]], gym.Wrapper[Any, Any, Any, Any]]
 
 _ATARI_MARKS = ("ALE/", "NoFrameskip-")
 
@@ -61,7 +62,11 @@ def make_recipe(env_id: str, env_kwargs: Mapping[str, object], zoo: "ZooRun | No
             import_module(package)
         if env_id not in gym.registry and any(mark in env_id for mark in _ATARI_MARKS):
             import_module("ale_py")
-        with closing(gym.make(env_id, **kwargs)) as env:
+        with warnings.catch_warnings():
+            # An older version is what an older model needs, and a retired one gets an error below.
+            warnings.filterwarnings("ignore", ".*is out of date")
+            env = gym.make(env_id, **kwargs)
+        with closing(env):
             spec, wrapped = _spec_that_remakes(env), _wrapped(env, wrappers)
     except (gym.error.Error, ImportError, AttributeError, TypeError) as error:
         message = without_secrets(_why_not_made(env_id, error), kwargs)

@@ -5,12 +5,13 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from importlib.metadata import version
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.go.player import GoPlayer, dead_stones
+from gym_lstd.go.prior import PriorLike
 from gym_lstd_envs.go import BLACK, WHITE, Game
 
 _COLOURS = {"b": BLACK, "black": BLACK, "w": WHITE, "white": WHITE}
@@ -26,7 +27,7 @@ def serve_gtp(
     simulations: int = 3000,
     seed: int | None = None,
     *,
-    prior: Any = True,
+    prior: PriorLike = True,
     commands: Iterable[str] | None = None,
     replies: TextIO | None = None,
 ) -> None:

@@ -1,20 +1,20 @@
 """The Go player: a search for each move, and the judgement of when to pass or resign."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_count
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.go.playouts import new_playout, play_out
-from gym_lstd.go.prior import as_weights
+from gym_lstd.go.prior import PriorLike, as_weights
 from gym_lstd.go.simulations import ROOT, Task, baseline, simulate
 from gym_lstd.policies import Policy
 from gym_lstd.search.budget import slices
 from gym_lstd.search.rules import Rule
 from gym_lstd.search.tree import edges_of, new_tree, reserve
+from gym_lstd.spaces import Batch
 from gym_lstd_envs.go import BLACK, WHITE, Game
 from gym_lstd_envs.go.board import N_POINTS, Boards, area_margin
 from gym_lstd_envs.go.observation import rebuild
@@ -62,7 +62,7 @@ class GoPlayer(Policy):
         simulations: int = 3000,
         *,
         rave: bool = True,
-        prior: Any = True,
+        prior: PriorLike = True,
         playouts: str = "mogo",
         seed: int | None = None,
     ) -> None:
@@ -91,7 +91,7 @@ class GoPlayer(Policy):
             return None
         return int(analysis.actions[0])
 
-    def act(self, observations: Any, rng: np.random.Generator) -> IntArray:
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> IntArray:
         """An action for each of a batch of `Go-v0` observations. It never resigns."""
         actions = [
             game.pass_action
@@ -101,7 +101,7 @@ class GoPlayer(Policy):
         ]
         return np.array(actions, dtype=np.int64)
 
-    def __call__(self, observation: Any) -> int:
+    def __call__(self, observation: ArrayLike) -> int:
         """The action for one `Go-v0` observation."""
         return int(self.act([observation], self._rng)[0])
 

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +59,10 @@ class Prior:
         return f"A Go prior with {len(self.features):,} non-zero weights"
 
 
-def as_weights(prior: Any) -> NDArray[np.float32]:
+PriorLike: TypeAlias = Prior | str | os.PathLike[str] | bool | None
+
+
+def as_weights(prior: PriorLike) -> NDArray[np.float32]:
     """A weight for every feature from a `prior=` argument, or an empty array for no prior."""
     if prior is False or prior is None:
         return np.zeros(0, dtype=np.float32)

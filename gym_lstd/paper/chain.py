@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from gym_lstd.checks import FloatArray
+from gym_lstd.checks import FloatArray, Seed
 from gym_lstd.data import collect, sample_transitions
 from gym_lstd.features import ChainFeatures
 from gym_lstd.solvers import Fit, Problem
@@ -36,7 +36,7 @@ class ChainTask:
 
 
 def chain_task(
-    seed: Any,
+    seed: Seed,
     n_noise: int = 800,
     n_samples: int = 400,
     alpha: float | None = None,

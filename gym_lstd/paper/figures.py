@@ -1,6 +1,7 @@
 """The paper's three figures and its table, from plain results."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,7 +25,10 @@ _STYLES = {
 }
 
 
-def figure_1(paths: dict[str, Any]) -> Figure:
+Point: TypeAlias = Mapping[str, Any]  # one setting's numbers, as they are written to JSON
+
+
+def figure_1(paths: Mapping[str, Point]) -> Figure:
     """Regularisation paths of the two-state problem: a row per distribution, a column per estimator."""
     figure = Figure((8, 4.6), layout="constrained")
     grid = figure.subplots(2, 3, sharex=True, sharey="row")
@@ -39,7 +43,7 @@ def figure_1(paths: dict[str, Any]) -> Figure:
     return figure
 
 
-def figure_2(points: list[dict[str, Any]]) -> Figure:
+def figure_2(points: Sequence[Point]) -> Figure:
     """On-policy error against the number of noise features."""
     figure = Figure((6.4, 4), layout="constrained")
     axes = figure.subplots()
@@ -48,7 +52,7 @@ def figure_2(points: list[dict[str, Any]]) -> Figure:
     return figure
 
 
-def figure_3(points: list[dict[str, Any]]) -> Figure:
+def figure_3(points: Sequence[Point]) -> Figure:
     """Off-policy error against the distance of the sampling distribution from the stationary one."""
     figure = Figure((6.4, 4), layout="constrained")
     axes = figure.subplots()
@@ -66,7 +70,7 @@ def table_2(errors: dict[str, list[float]]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _draw_errors(axes: Axes, points: list[dict[str, Any]], x: str, names: list[str], power: float) -> None:
+def _draw_errors(axes: Axes, points: Sequence[Point], x: str, names: list[str], power: float) -> None:
     """The mean over runs of each error to this power, with its standard error."""
     places = [point[x] for point in points]
     for name in names:

@@ -23,7 +23,7 @@ EXPERIMENTS = ("figure_1", "figure_2", "table_2", "figure_3")
 class Reproduction:
     """Every run's error as plain values, keyed by experiment; the files written; and a text to print."""
 
-    results: dict[str, Any] = field(repr=False)
+    results: dict[str, object] = field(repr=False)
     files: tuple[Path, ...]
     text: str
 

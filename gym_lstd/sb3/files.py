@@ -126,6 +126,8 @@ class SavedModel:
 
     def own_statistics(self) -> Path | None:
         """The VecNormalize file that is known to have been saved with this very model."""
+        if (beside := self.path.with_name(f"{self.path.stem}_vecnormalize.pkl")).exists():
+            return beside
         checkpoint = re.fullmatch(r"(.*)_(\d+_steps)", self.path.stem)
         if checkpoint:
             path = self.path.with_name(f"{checkpoint[1]}_vecnormalize_{checkpoint[2]}.pkl")

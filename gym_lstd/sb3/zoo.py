@@ -13,6 +13,8 @@ import gymnasium as gym
 
 from gym_lstd.errors import FileFormatError, InvalidInputError, MissingExtraError, UnsupportedError
 
+Wrapper = gym.Wrapper[Any, Any, Any, Any]
+
 # Where the wrappers that older runs name are found today, in the order to try.
 _MOVED = {
     r"(utils|rl_zoo3?)\.wrappers\.(?=TimeFeatureWrapper$)": "sb3_contrib.common.wrappers.",
@@ -58,7 +60,7 @@ class ZooRun:
         _require_plain(kwargs, "env_kwargs")
         return kwargs
 
-    def env_wrappers(self) -> tuple[Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]], ...]:
+    def env_wrappers(self) -> tuple[Callable[..., Wrapper], ...]:
         return tuple(
             partial(_wrapper_class(name), **kwargs) for name, kwargs in self._wrappers("env_wrapper")
         )
@@ -80,12 +82,12 @@ class ZooRun:
         ]
 
 
-def _wrapper_class(name: str) -> Callable[..., gym.Env[Any, Any]]:
+def _wrapper_class(name: str) -> Callable[..., Wrapper]:
     moved = [re.sub(old, new, name) for old, new in _MOVED.items() if re.match(old, name)]
     # A user's own `utils.wrappers` comes before the zoo's old module of that name.
     for place in moved if name.startswith("gym.") else [name, *moved]:
         with suppress(ImportError, AttributeError, ValueError):
-            wrapper: Callable[..., gym.Env[Any, Any]] = resolve_name(place)
+            wrapper: Callable[..., Wrapper] = resolve_name(place)
             return wrapper
     raise InvalidInputError(
         f"The run was trained with the wrapper {name}, which cannot be imported. Install the package "

@@ -2,9 +2,10 @@
 
 import math
 import numbers
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gym_lstd.checks import FloatArray, IntArray, as_count, as_vector
 from gym_lstd.errors import InvalidInputError
@@ -51,7 +52,7 @@ class UCB1:
         self._tree.used["steps"] = 0
         return arm
 
-    def update(self, arm: int, reward: Any) -> None:
+    def update(self, arm: int, reward: ArrayLike) -> None:
         """Record a pull of any arm."""
         arm = as_count(arm, "arm", 0, self.n_arms - 1)
         if not (isinstance(reward, numbers.Real | np.bool_) and self._low <= float(reward) <= self._high):

@@ -18,6 +18,7 @@ from gym_lstd import spaces
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.mdp import FiniteMDP
 from gym_lstd.search.uct import Game
+from gym_lstd.spaces import Item
 
 _SHARED = (type, types.FunctionType, types.ModuleType, EnvSpec, FiniteMDP)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -93,10 +94,10 @@ class Snapshot:
             return self._rng
         return type(like)(int(self._rng.integers(2**31)))
 
-    def copy(self) -> Any:
+    def copy(self) -> gym.Env[Any, Any]:
         unpickler = pickle.Unpickler(io.BytesIO(self.fingerprint[0]))
         unpickler.persistent_load = self._stand_ins.__getitem__  # type: ignore[method-assign]
-        env = unpickler.load()
+        env: gym.Env[Any, Any] = unpickler.load()
         if env.unwrapped.render_mode == "human":
             env.unwrapped.render_mode = None
         return env
@@ -110,7 +111,7 @@ class Moment(NamedTuple):
     legal: Sequence[int]
 
 
-class EnvGame(Game):
+class EnvGame(Game[Moment]):
     """Each simulation takes a new copy at the root and steps it, so states must be visited in order."""
 
     def __init__(self, env: gym.Env[Any, Any], first_action: int, n_actions: int) -> None:
@@ -141,7 +142,7 @@ class EnvGame(Game):
         return range(self.n_actions)
 
 
-def observation_key(observation: Any) -> bytes:
+def observation_key(observation: Item) -> bytes:
     if isinstance(observation, np.ndarray):
         return observation.tobytes()
     return b"".join(np.asarray(part).tobytes() for part in spaces.leaves(observation))

@@ -7,9 +7,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 from gymnasium.spaces import Discrete
+from numpy.typing import ArrayLike
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray, as_count, as_vector
+from gym_lstd.checks import BoolArray, FloatArray, Seed, as_count, as_vector
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.mdp import FiniteMDP
 from gym_lstd.policies import Policy, seeded_global_random
@@ -18,7 +19,7 @@ from gym_lstd.search.env_game import WATCHING_WRAPPERS, EnvGame, Snapshot, obser
 from gym_lstd.search.model_game import ModelGame, model_game, simulate
 from gym_lstd.search.tree import new_tree, reserve
 from gym_lstd.search.uct import UCT, SearchResult
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import Batch, Item
 
 _FIRST_NODES = 256  # spares a short search the cost of growing
 
@@ -45,11 +46,11 @@ class UCTPolicy(Policy):
         n_iterations: int | None = None,
         *,
         seconds: float | None = None,
-        value: Callable[[Batch], Any] | None = None,
+        value: Callable[[Batch], ArrayLike] | None = None,
         horizon: int | None = None,
         tuned: bool = False,
         exploration: float | None = None,
-        seed: Any = None,
+        seed: Seed = None,
         progress: bool | None = None,
     ) -> None:
         if not isinstance(env, gym.Env):
@@ -77,17 +78,17 @@ class UCTPolicy(Policy):
         self._model = self._compiled_model()
         self._last: tuple[bytes, Any] = (b"", None)
 
-    def __call__(self, observation: Any) -> int:
+    def __call__(self, observation: Item) -> int:
         return self.search(observation).action
 
-    def search(self, observation: Any) -> SearchResult:
+    def search(self, observation: Item) -> SearchResult:
         """The visits and mean return of each action at `observation`."""
         return self._search(observation, self._uct.rng)
 
-    def act(self, observations: Batch, rng: np.random.Generator) -> Batch:
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
         return np.array([self._search(item, rng).action for item in spaces.iterate(observations)])
 
-    def _search(self, observation: Any, rng: np.random.Generator) -> SearchResult:
+    def _search(self, observation: Item, rng: np.random.Generator) -> SearchResult:
         if self._model is not None:
             return self._search_model(self._model, observation, rng)
         snapshot, key = Snapshot(self.env, rng), observation_key(observation)
@@ -106,7 +107,7 @@ class UCTPolicy(Policy):
             self._uct.rng = own_rng
         return SearchResult(result.actions + self._first_action, result.visits, result.values)
 
-    def _search_model(self, game: ModelGame, observation: Any, rng: np.random.Generator) -> SearchResult:
+    def _search_model(self, game: ModelGame, observation: Item, rng: np.random.Generator) -> SearchResult:
         n_states, n_actions = game.legal.shape
         state = as_count(
             as_vector(np.ravel(observation), "observation", 1)[0], "observation", 0, n_states - 1
@@ -135,7 +136,7 @@ class UCTPolicy(Policy):
         values = np.empty(0) if self._value is None else self._values(np.arange(model.n_states))
         return model_game(model, self._uct.gamma, values)
 
-    def _value_of_copy(self, _: Any) -> float:
+    def _value_of_copy(self, _: object) -> float:
         return float(self._values(spaces.as_batch([self._copies.observation], self.env.observation_space))[0])
 
     def _values(self, observations: Batch) -> FloatArray:

@@ -31,7 +31,7 @@ class Rule(NamedTuple):
     widening: float = 0.0
 
 
-def as_setting(value: Any, name: str, below: float = math.inf) -> float:
+def as_setting(value: object, name: str, below: float = math.inf) -> float:
     """A float from 0 up to, and not including, `below`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) < below:
         limit = "finite" if below == math.inf else f"below {below:g}"

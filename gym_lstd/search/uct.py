@@ -5,13 +5,13 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from gym_lstd.checks import FloatArray, IntArray, as_count, as_gamma, as_generator, as_vector
+from gym_lstd.checks import FloatArray, IntArray, Seed, as_count, as_gamma, as_generator, as_vector
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.search.budget import checked_budget, slices
 from gym_lstd.search.rules import Rule, as_setting, ucb_rule
@@ -37,7 +37,10 @@ _END, _LEAF, _UNSEEN = -1, -2, -3  # in place of a node
 _LINK = np.dtype([("known", "?"), ("node", "i4"), ("reward", "f8"), ("discount", "f8")], align=True)
 
 
-class Game(ABC):
+State = TypeVar("State", bound=Hashable)
+
+
+class Game(ABC, Generic[State]):
     """The rules of a game for one player, or of a zero-sum game for two.
 
     States are hashable and never altered, and equal ones share statistics. Actions are 0 to `n_actions` - 1.
@@ -48,17 +51,19 @@ class Game(ABC):
     deterministic: bool = False
 
     @abstractmethod
-    def step(self, state: Any, action: int, rng: np.random.Generator) -> tuple[Any, ...]:
+    def step(
+        self, state: State, action: int, rng: np.random.Generator
+    ) -> tuple[State, float, bool] | tuple[State, float, bool, int]:
         """`(next_state, reward, terminated)`, with the reward of player 0 and any chance drawn from `rng`.
 
         A fourth item gives the number of steps that an option lasted.
         """
 
-    def actions(self, state: Any) -> Sequence[int]:
+    def actions(self, state: State) -> Sequence[int]:
         """The legal actions; by default all. A simulation stops at a state with none."""
         return range(self.n_actions)
 
-    def player(self, state: Any) -> int:
+    def player(self, state: State) -> int:
         """Who moves: 0, who maximises the rewards, or 1, who minimises them."""
         return 0
 
@@ -95,7 +100,7 @@ def as_horizon(horizon: int | None, gamma: float) -> int:
     return math.ceil(math.log(_NEGLIGIBLE_DISCOUNT, gamma)) if gamma else 1
 
 
-class UCT:
+class UCT(Generic[State]):
     """Monte-Carlo tree search with upper confidence bounds (Kocsis and Szepesvari, 2006).
 
     Args:
@@ -115,7 +120,7 @@ class UCT:
 
     def __init__(
         self,
-        game: Game,
+        game: Game[State],
         n_iterations: int | None = None,
         *,
         seconds: float | None = None,
@@ -125,10 +130,10 @@ class UCT:
         exploration: float | None = None,
         rave: float = 0.0,
         widening: float = 0.0,
-        prior: Callable[[Any], Any] | None = None,
+        prior: Callable[[State], ArrayLike] | None = None,
         prior_visits: float = 10.0,
-        value: Callable[[Any], float] | None = None,
-        seed: Any = None,
+        value: Callable[[State], float] | None = None,
+        seed: Seed = None,
         progress: bool | None = None,
     ) -> None:
         if not isinstance(game, Game):
@@ -147,7 +152,7 @@ class UCT:
         self.prior_visits = as_setting(prior_visits, "prior_visits")
         self.rng = as_generator(seed)
 
-    def search(self, state: Any) -> SearchResult:
+    def search(self, state: State) -> SearchResult:
         """Spend the budget on a new tree rooted at `state`."""
         if not isinstance(state, Hashable):
             raise InvalidInputError(f"A {type(state).__name__} cannot be a state. Use a tuple or bytes.")
@@ -155,8 +160,8 @@ class UCT:
         self._dice = random.Random(int(self.rng.integers(2**63)))
         self._tree = reserve(new_tree(self._n_actions, self.horizon), 1, self._n_actions)
         self._links = np.zeros(0, _LINK)
-        self._states: list[Any] = []
-        self._nodes: dict[Any, int] = {}
+        self._states: list[State] = []
+        self._nodes: dict[State, int] = {}
         if self._add_node(state) == _LEAF:
             raise InvalidInputError("The state has no legal action. Search from one where the game goes on.")
         for n in slices(*self.budget, progress=self.progress):
@@ -193,7 +198,7 @@ class UCT:
             value, moves, movers = self.value(state), NO_MOVES, NO_MOVES
         update(tree, rule, _finite(reward + discount * value), moves, movers)
 
-    def _add_node(self, state: Any) -> int:
+    def _add_node(self, state: State) -> int:
         """The new node of a state, unless it has no action."""
         legal = self.game.actions(state)
         if len(legal) == 0:
@@ -211,7 +216,7 @@ class UCT:
                 set_prior(self._tree, node, position, value, self.prior_visits, self.prior_visits)
         return node
 
-    def _play_out(self, state: Any, steps: int) -> tuple[float, IntArray, IntArray]:
+    def _play_out(self, state: State, steps: int) -> tuple[float, IntArray, IntArray]:
         game, uniform, with_rave = self.game, self._dice.random, self.rule.rave > 0
         total, weight, moves, movers = 0.0, 1.0, [], []
         for _ in range(steps):

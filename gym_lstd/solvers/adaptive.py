@@ -88,7 +88,7 @@ class Blend:
         for fold, sparse, fit in zip(self._problem.folds, self._sparse_by_fold, weighted_fits, strict=True):
             step = fit.theta - sparse
             pulls.append(step @ fold.test.residual(sparse))
-            stiffness += step @ (fold.test.A @ step)
+            stiffness += float(step @ (fold.test.A @ step))
             if fold.test.has_rows:
                 both = RowNoise.along(fold.test, np.array([sparse, step]))
                 noise += both.covariance(np.arange(2), np.array([1.0, 0.0]))[1, 1]

@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
 
 from gym_lstd.checks import FloatArray, as_vector
 from gym_lstd.errors import InfeasibleError, InvalidInputError
@@ -79,7 +80,7 @@ class Estimator(ABC):
             solution = self.solve(problem, lam)
         return replace(make_fit(problem, lam, solution), curve=curve)
 
-    def path(self, problem: Problem, lams: Any) -> Path:
+    def path(self, problem: Problem, lams: ArrayLike) -> Path:
         """A fit at each of `lams`, which may come in any order."""
         lams = _as_lams(lams)
         order = np.argsort(-lams, kind="stable")
@@ -90,7 +91,7 @@ class Estimator(ABC):
                 bar.update()
         return Path(tuple(fits[position] for position in range(len(lams))))
 
-    def iter_path(self, problem: Problem, lams: Any, warm_start: Fit | None = None) -> Iterator[Fit]:
+    def iter_path(self, problem: Problem, lams: ArrayLike, warm_start: Fit | None = None) -> Iterator[Fit]:
         """Yield a fit at each of the decreasing `lams`. Points that are not read cost nothing."""
         check_arguments(problem, warm_start)
         lams = _as_lams(lams)
@@ -99,8 +100,9 @@ class Estimator(ABC):
         for lam, solution in zip(lams, self.solve_path(problem, lams, warm_start), strict=True):
             yield make_fit(problem, lam, solution)
 
-    def iter_folds(self, problem: Problem, lams: Any) -> Iterator[list[Fit]]:
+    def iter_folds(self, problem: Problem, lams: ArrayLike) -> Iterator[list[Fit]]:
         """Yield, for each of the decreasing `lams`, the fits to the training sides of `problem.folds`."""
+        lams = np.atleast_1d(lams)
         paths = [self.iter_path(fold.train, lams) for fold in problem.folds]
         with Parallel(self.n_jobs, require="sharedmem") as parallel:
             for _ in lams:
@@ -118,7 +120,7 @@ def make_fit(problem: Problem, lam: float, solution: Solution) -> Fit:
     )
 
 
-def _as_lams(values: Any) -> FloatArray:
+def _as_lams(values: ArrayLike) -> FloatArray:
     lams = as_vector(np.atleast_1d(values), "lams")
     if not len(lams) or lams.min() < 0:
         raise InvalidInputError(

@@ -46,7 +46,7 @@ class LassoEstimator(Estimator):
     def solve_path(self, problem: Problem, lams: FloatArray, start: Fit | None = None) -> Iterator[Solution]:
         yield from map(Solution, _lasso_solutions(*self.design(problem), lams[lams > 0]))
         if lams[-1] == 0:
-            yield from repeat(Solution(self.unpenalized_solution(problem)), np.count_nonzero(lams == 0))
+            yield from repeat(Solution(self.unpenalized_solution(problem)), int(np.sum(lams == 0)))
 
 
 @dataclass(frozen=True, eq=False)

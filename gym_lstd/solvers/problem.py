@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gym_lstd.checks import FloatArray, IntArray, as_count, as_vector
@@ -14,6 +14,7 @@ from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.solvers.moments import Moments
 from gym_lstd.solvers.operators import Operator, as_units
 from gym_lstd.solvers.rows import (
+    MatrixLike,
     Rows,
     as_discounts,
     as_episodes,
@@ -56,18 +57,18 @@ class Problem:
 
     def __init__(
         self,
-        phi: Any,
-        rewards: Any,
-        next_phi: Any,
+        phi: MatrixLike,
+        rewards: ArrayLike,
+        next_phi: MatrixLike,
         gamma: float | None = None,
-        terminated: Any = None,
+        terminated: ArrayLike | None = None,
         standardize: bool = True,
         intercept: bool = True,
         *,
-        discounts: Any = None,
-        episodes: Any = None,
+        discounts: ArrayLike | None = None,
+        episodes: ArrayLike | None = None,
         trace: float = 0.0,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         n_folds: int = 5,
         n_jobs: int | None = None,
     ) -> None:
@@ -109,7 +110,7 @@ class Problem:
             )
         return self._sample.rows
 
-    def with_next(self, next_phi: Any) -> "Problem":
+    def with_next(self, next_phi: MatrixLike) -> "Problem":
         """The same transitions with other successor features, as policy iteration needs.
 
         On tall data the cost is in proportion to the number of rows that differ.

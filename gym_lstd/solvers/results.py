@@ -1,13 +1,12 @@
 """What estimators return."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from gym_lstd.checks import FloatArray, IntArray, require_finite
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.solvers.rows import as_matrix
+from gym_lstd.solvers.rows import MatrixLike, as_matrix
 from gym_lstd.storage.schema import stored
 
 
@@ -38,7 +37,7 @@ class Solution:
 
     theta: FloatArray
     certificate: Certificate | None = None
-    state: Any = field(default=None, repr=False)
+    state: object = field(default=None, repr=False)
     residual: float | None = None  # `|b - A theta|_inf`, if the solver has it already
 
 
@@ -76,14 +75,14 @@ class Fit:
     theta: FloatArray = field(repr=False)
     certificate: Certificate | None = None
     curve: Curve | None = field(default=None, repr=False)
-    state: Any = field(default=None, repr=False)
+    state: object = field(default=None, repr=False)
 
     @property
     def support(self) -> IntArray:
         """The features with a coefficient other than zero."""
         return np.flatnonzero(self.coef)
 
-    def predict(self, phi: Any) -> FloatArray:
+    def predict(self, phi: MatrixLike) -> FloatArray:
         """Values for the rows of `phi`, shape (n,)."""
         matrix, p = as_matrix(phi, "phi"), len(self.coef)
         if np.ndim(phi) == 1 and p > 1:

@@ -4,9 +4,10 @@ import numbers
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gym_lstd.checks import (
@@ -21,6 +22,7 @@ from gym_lstd.checks import (
 )
 from gym_lstd.errors import InvalidInputError
 
+MatrixLike: TypeAlias = ArrayLike | Matrix
 Layout: TypeAlias = Literal["C", "F"]
 NEGLIGIBLE_DECAY = 1e-16
 
@@ -147,10 +149,10 @@ def _accumulate(rows: Matrix, decay: FloatArray) -> Matrix:
     return rows
 
 
-def as_matrix(values: Any, name: str) -> Matrix:
+def as_matrix(values: MatrixLike, name: str) -> Matrix:
     """`values` as a 2-D array in its own dtype, or a sparse array of floats. A vector is one column."""
     if sparse.issparse(values):
-        matrix = sparse.csr_array(values if values.ndim == 2 else values.reshape(-1, 1))
+        matrix = sparse.csr_array(values if np.ndim(values) == 2 else sparse.coo_array(values).reshape(-1, 1))
         as_numbers(matrix.data, name)
         return matrix.astype(np.float64, copy=False)
     array = as_numbers(values, name)
@@ -164,13 +166,13 @@ def require_finite_matrix(matrix: Matrix, name: str) -> None:
         require_finite(matrix @ np.zeros(matrix.shape[1], dtype=matrix.dtype), name)
 
 
-def as_lam(lam: Any) -> float:
+def as_lam(lam: object) -> float:
     if isinstance(lam, bool) or not (isinstance(lam, numbers.Real) and 0 <= float(lam) < np.inf):
         raise InvalidInputError(f"lam is {lam!r}. Pass a finite number from 0 up.")
     return float(lam)
 
 
-def as_feature_pair(phi: Any, next_phi: Any) -> tuple[Matrix, Matrix]:
+def as_feature_pair(phi: MatrixLike, next_phi: MatrixLike) -> tuple[Matrix, Matrix]:
     """Both matrices checked, and both sparse if either is, or if they are large and nearly all zeros."""
     phi, next_phi = as_matrix(phi, "phi"), as_matrix(next_phi, "next_phi")
     if phi.shape != next_phi.shape:
@@ -190,7 +192,9 @@ def _mostly_zero(matrix: Matrix) -> bool:
     return bool(256 < p <= n and np.mean(matrix[:: n // 64] != 0) < 0.02)
 
 
-def as_discounts(gamma: Any, discounts: Any, terminated: Any, n: int) -> FloatArray:
+def as_discounts(
+    gamma: float | None, discounts: ArrayLike | None, terminated: ArrayLike | None, n: int
+) -> FloatArray:
     """The discount of each transition: zero after termination."""
     if discounts is None:
         each = np.full(n, as_gamma(gamma))
@@ -205,7 +209,7 @@ def as_discounts(gamma: Any, discounts: Any, terminated: Any, n: int) -> FloatAr
     return np.where(as_flags(terminated, "terminated", n), 0.0, each)
 
 
-def as_sample_weight(values: Any, n: int) -> FloatArray:
+def as_sample_weight(values: ArrayLike | None, n: int) -> FloatArray:
     if values is None:
         return np.ones(n)
     weights = as_vector(values, "sample_weight", n)
@@ -214,7 +218,7 @@ def as_sample_weight(values: Any, n: int) -> FloatArray:
     return weights
 
 
-def as_episodes(values: Any, n: int) -> IntArray | None:
+def as_episodes(values: ArrayLike | None, n: int) -> IntArray | None:
     """Episode ids of any type, as numbers in order of first appearance."""
     if values is None:
         return None
@@ -225,7 +229,7 @@ def as_episodes(values: Any, n: int) -> IntArray | None:
     return first[inverse]
 
 
-def as_trace(trace: Any, episodes: IntArray | None) -> float:
+def as_trace(trace: object, episodes: IntArray | None) -> float:
     if not isinstance(trace, numbers.Real) or not 0 <= float(trace) <= 1:
         raise InvalidInputError(f"trace is {trace!r}. Pass a decay from 0 to 1.")
     if trace and episodes is None:

@@ -7,16 +7,16 @@ distribution that states are drawn from, which is the policy's stationary one by
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gym_lstd.checks import FloatArray, as_count, as_vector, require_finite
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.mdp import FiniteMDP, as_distribution
+from gym_lstd.mdp import FiniteMDP, FinitePolicy, as_distribution
 from gym_lstd.solvers.problem import Problem
-from gym_lstd.solvers.rows import as_matrix
+from gym_lstd.solvers.rows import MatrixLike, as_matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +34,10 @@ class ErrorDecomposition:
 
 def asymptotic_problem(
     model: FiniteMDP,
-    policy: Any,
-    phi: Any,
+    policy: FinitePolicy,
+    phi: MatrixLike,
     gamma: float,
-    distribution: Any = None,
+    distribution: ArrayLike | None = None,
     *,
     standardize: bool = False,
     intercept: bool = False,
@@ -68,10 +68,10 @@ def asymptotic_problem(
 
 def residual_bound(
     model: FiniteMDP,
-    policy: Any,
-    phi: Any,
+    policy: FinitePolicy,
+    phi: MatrixLike,
     gamma: float,
-    distribution: Any = None,
+    distribution: ArrayLike | None = None,
     *,
     n_samples: int,
     delta: float = 0.05,
@@ -91,7 +91,13 @@ def residual_bound(
 
 
 def error_decomposition(
-    model: FiniteMDP, policy: Any, phi: Any, gamma: float, distribution: Any = None, *, theta: Any
+    model: FiniteMDP,
+    policy: FinitePolicy,
+    phi: MatrixLike,
+    gamma: float,
+    distribution: ArrayLike | None = None,
+    *,
+    theta: ArrayLike,
 ) -> ErrorDecomposition:
     """Theorem 3: `V - phi theta = (I - gamma Pi P)^-1 ((V - Pi V) + phi M^-1 (b - A theta))`.
 

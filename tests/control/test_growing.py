@@ -11,11 +11,11 @@ from gym_lstd.solvers import DantzigLSTD
 
 def test_finds_the_shortest_path_along_the_cliff():
     env = gym.make("CliffWalking-v1", max_episode_steps=100)
-    result = growing_lspi(env, 0.95, 2000, steps_per_round=200, seed=0)
+    result = growing_lspi(env, 0.95, 4000, steps_per_round=200, seed=0)
     model = FiniteMDP.from_env(env)
     achieved = model.values(result.policy.predict(np.arange(48))[0], 0.95) @ model.start
     assert achieved == pytest.approx(model.policy_iteration(0.95).values @ model.start)
-    assert [each.n_steps for each in result.history] == list(range(200, 2001, 200))
+    assert [each.n_steps for each in result.history] == list(range(200, 4001, 200))
     assert result.history[-1].mean_return > result.history[0].mean_return
 
 

@@ -205,17 +205,28 @@ def test_predict_keeps_the_shape_of_its_input(balanced):
             predict(bad)
 
 
+class PaysForLeaning(gym.RewardWrapper):
+    def reward(self, reward):
+        return abs(self.unwrapped._angle)
+
+
 def test_estimate_value_accepts_the_policy_and_takes_its_gamma(balanced):
-    value = estimate_value(balanced.policy, "BalancePendulum-v0", n_steps=300, seed=0)
+    env, returns = PaysForLeaning(gym.make("BalancePendulum-v0", max_episode_steps=120)), np.zeros(30)
+    for seed in range(len(returns)):
+        observation, _ = env.reset(seed=seed)
+        for step in range(120):
+            observation, reward, *_ = env.step(balanced.policy.predict(observation)[0])
+            returns[seed] += 0.95**step * reward
+    value = estimate_value(balanced.policy, env, n_steps=3000, seed=0)
     assert value.gamma == 0.95
-    assert value.start_value == pytest.approx(0, abs=1e-9)
+    assert value.start_value == pytest.approx(returns.mean(), rel=0.12)
 
 
 def test_unusual_actions_and_sizes():
     batch = line_batch(towards_centre, 100)
-    floats = Transitions(**(batch.columns() | {"actions": batch.actions - 1.0}))
+    floats = Transitions(**(batch.columns() | {"actions": (batch.actions - 1) / 2}))
     policy = lspi(floats, 0.8, features=Polynomial(1, 2), solver=LSTD()).policy
-    assert policy.predict([[-0.5], [0.5]])[0].tolist() == [1.0, -1.0]
+    assert policy.predict([[-0.5], [0.5]])[0].tolist() == [0.5, -0.5]
     with pytest.raises(InvalidInputError, match="action_grid"):
         lspi(floats, 0.8, available=np.ones_like)
     with pytest.raises(UnsupportedError, match="Pass at most"):

@@ -40,7 +40,6 @@ def test_an_entry_point_may_wrap_with_anything(monkeypatch, entry_point):
     assert envs.step(np.zeros(3, int))[1].tolist() == [2] * 3
 
 
-@pytest.mark.filterwarnings("ignore:.*out of date")
 @pytest.mark.parametrize(
     ("retired", "successor"),
     [

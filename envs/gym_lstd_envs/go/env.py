@@ -6,11 +6,12 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from gym_lstd.checks import BoolArray, as_count
+from gym_lstd.checks import BoolArray, IntArray, as_count
 from gym_lstd.data.inputs import resolve
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.policies import Policy, sample_actions
-from gym_lstd_envs.finite import RENDER_MODES, checked_render_mode
+from gym_lstd.policies import Policy, PolicyLike, sample_actions
+from gym_lstd.spaces import Batch
+from gym_lstd_envs.finite import RENDER_MODES, Action, checked_render_mode
 from gym_lstd_envs.go.board import BLACK, WHITE
 from gym_lstd_envs.go.game import Game
 from gym_lstd_envs.go.observation import LEGAL, observation_space, observe
@@ -23,7 +24,7 @@ _STONES = {BLACK: (20, 20, 20), WHITE: (245, 245, 245)}
 
 
 class _RandomLegalMove(Policy):
-    def act(self, observations: Any, rng: np.random.Generator) -> Any:
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> IntArray:
         legal = observations[..., LEGAL].reshape(len(observations), -1)
         return sample_actions(np.column_stack([legal, np.ones(len(legal))]), rng)
 
@@ -64,7 +65,7 @@ class GoEnv(gymnasium.Env[Any, Any]):
         self,
         size: int = 9,
         komi: float = 7.5,
-        opponent: Any = "random",
+        opponent: PolicyLike = "random",
         colour: str = "black",
         render_mode: str | None = None,
     ) -> None:
@@ -77,7 +78,7 @@ class GoEnv(gymnasium.Env[Any, Any]):
         self._colours, self._colour, self._ended = _COLOURS[colour], BLACK, False
         self.set_opponent(opponent)
 
-    def set_opponent(self, opponent: Any) -> None:
+    def set_opponent(self, opponent: PolicyLike) -> None:
         """Replace the opponent, as the `opponent` argument would, from its next move on."""
         self._opponent: Policy | None
         if opponent is not None and not isinstance(opponent, str):
@@ -103,7 +104,7 @@ class GoEnv(gymnasium.Env[Any, Any]):
             self._reply()
         return self._observe()
 
-    def step(self, action: Any) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[NDArray[np.float32], float, bool, bool, dict[str, Any]]:
         if self._ended:
             raise gymnasium.error.ResetNeeded("The game is over. Call reset to start another.")
         ending: dict[str, Any] = {}
@@ -125,7 +126,7 @@ class GoEnv(gymnasium.Env[Any, Any]):
     def _finished(self) -> bool:
         return self.game.over or len(self.game.moves) >= _MOVES_PER_POINT * self.game.size**2
 
-    def _try(self, action: Any, name: str) -> bool:
+    def _try(self, action: Action, name: str) -> bool:
         """Play the action if it is legal, and say whether it was."""
         action = np.asarray(action).item() if np.size(action) == 1 else action
         action = as_count(action, name, minimum=0, maximum=self.game.pass_action)

@@ -1,7 +1,7 @@
 """A game of Go under the Tromp-Taylor rules, except that suicide is forbidden."""
 
 import numbers
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,7 +109,7 @@ class Game:
         row, column = divmod(int(action), self.size)
         return "pass" if action == self.pass_action else f"{COLUMNS[column]}{self.size - row}"
 
-    def action(self, vertex: Any) -> int:
+    def action(self, vertex: object) -> int:
         """The action with this name, in either case."""
         actions = {self.vertex(action).lower(): action for action in range(self.pass_action + 1)}
         if str(vertex).lower() not in actions:

@@ -1,10 +1,8 @@
 """A position as planes of numbers, from the side of the player to move, and back."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium.spaces import Box
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gym_lstd.checks import BoolArray, as_numbers
 from gym_lstd.errors import InvalidInputError
@@ -35,7 +33,7 @@ def observe(game: Game, colour: int) -> NDArray[np.float32]:
     return planes.reshape(game.size, game.size, _N_PLANES)
 
 
-def rebuild(observation: Any) -> tuple[Game, BoolArray]:
+def rebuild(observation: ArrayLike) -> tuple[Game, BoolArray]:
     """The observed position, with the mover as Black, and its legal actions. The history is lost."""
     planes = as_numbers(observation, "The observation")
     if planes.ndim != 3 or planes.shape[1:] != (len(planes), _N_PLANES):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.errors import InvalidInputError
@@ -35,8 +35,8 @@ class DantzigLSTD(Estimator):
 
     adaptive: bool = False
     _: KW_ONLY
-    weights: Any = None
-    unpenalized: Any = ()
+    weights: ArrayLike | None = None
+    unpenalized: ArrayLike = ()
     highs_only: bool = False
 
     def fit(self, problem: Problem, warm_start: Fit | None = None) -> Fit:

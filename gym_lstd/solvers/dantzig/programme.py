@@ -1,9 +1,9 @@
 """The linear programme, its bases, and the checks that every answer must pass."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gym_lstd.checks import FloatArray, IntArray, as_numbers
 from gym_lstd.errors import InvalidInputError
@@ -127,7 +127,7 @@ class Programme:
         return float(abs(self.b @ ray.dual) / (self.widths @ sizes))
 
 
-def as_weights(values: Any, p: int) -> FloatArray:
+def as_weights(values: ArrayLike | None, p: int) -> FloatArray:
     """A new array of weights from 0 to infinity; None means all 1."""
     if values is None:
         return np.ones(p)

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from decimal import ROUND_CEILING, Context
 from itertools import product
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gym_lstd.checks import FloatArray, as_vector
 from gym_lstd.errors import InfeasibleError, InvalidInputError, SolverError
@@ -15,7 +16,7 @@ from gym_lstd.solvers.dantzig.tableau import Tableau
 from gym_lstd.solvers.dantzig.working_set import Engine, NoSolution, WorkingSet
 from gym_lstd.solvers.operators import Operator
 from gym_lstd.solvers.results import Solution
-from gym_lstd.solvers.rows import as_lam, as_matrix, require_finite_matrix
+from gym_lstd.solvers.rows import MatrixLike, as_lam, as_matrix, require_finite_matrix
 
 TINY = 16  # up to this size HiGHS needs no proposal
 CONFIRMING_PIVOTS = 100  # from a certified basis, more than this is HiGHS chasing rounding errors
@@ -25,7 +26,9 @@ TOO_SINGULAR = (
 )
 
 
-def solve_dantzig(A: Any, b: Any, lam: float, weights: Any = None) -> Solution:
+def solve_dantzig(
+    A: MatrixLike | Operator, b: ArrayLike, lam: float, weights: ArrayLike | None = None
+) -> Solution:
     """Minimise `weights @ |theta|` subject to `|b - A theta|_inf <= lam`, with a certificate.
 
     `A` is a dense or sparse matrix of any shape, or an `Operator` such as `problem.A` or `problem.A.T`.
@@ -56,7 +59,7 @@ class Solver:
         proposal = self.propose(lam)
         if proposal.certificate and proposal.certificate.solver != Highs.name:
             with suppress(SolverError):
-                highs = Highs(self._programme, proposal.state, CONFIRMING_PIVOTS)
+                highs = Highs(self._programme, cast(Basis, proposal.state), CONFIRMING_PIVOTS)
                 return WorkingSet(self._programme, highs).confirm(lam * self._programme.widths)
         return proposal
 
@@ -87,7 +90,7 @@ class Solver:
                 if search is None or not isinstance(search.engine, kind):
                     search = WorkingSet(self._programme, kind(self._programme, start))
                 solution = search.run(bounds)
-                self._search, self._basis = search, solution.state
+                self._search, self._basis = search, cast(Basis, solution.state)
                 return solution
         raise SolverError(TOO_SINGULAR)
 
