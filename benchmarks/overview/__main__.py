@@ -10,12 +10,14 @@ import sys
 import tempfile
 import time
 import warnings
+from importlib import import_module
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 from benchmarks.harness import print_table
-from benchmarks.overview_cases import CASES
+from benchmarks.overview.shared import CASES
 
+SUBJECTS = ("data", "features", "solvers", "evaluation", "control", "search", "output")
 ENOUGH_SECONDS = 0.15
 
 
@@ -46,6 +48,8 @@ def measure(feature, unit, sizes, baseline, build):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # scikit-learn's, about convergence
+    for subject in SUBJECTS:
+        import_module(f"benchmarks.overview.{subject}")
     chosen = [case for case in CASES if any(word in case[0] for word in sys.argv[1:] or [""])]
     header = ["feature", "sizes", "baseline", "small, ms", "ours / baseline", "large, ms", "ours / baseline"]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
