@@ -121,7 +121,11 @@ def in_order(table: Table, roles: Roles) -> Ordered:
         groups = np.zeros(len(table), np.int64) if groups is None else groups
         order = None if clock is None else _by_time(table, roles, groups, clock, is_counter)
         order = np.argsort(groups, kind="stable") if order is None else order
-        table, begins, clock = table.take(order), changes(groups[order]), None if clock is None else clock[order]
+        table, begins, clock = (
+            table.take(order),
+            changes(groups[order]),
+            None if clock is None else clock[order],
+        )
     has_groups = "episode" in roles or "environment" in roles or begins.sum() > 1
     return Ordered(table, begins if has_groups else None, clock, is_counter)
 
@@ -134,7 +138,9 @@ def _by_time(
     if is_small:
         keys = groups * (int(np.ptp(clock)) + 1) + (clock - clock.min())
     else:
-        keys = np.unique(groups, return_inverse=True)[1] * len(clock) + np.unique(clock, return_inverse=True)[1]
+        keys = (
+            np.unique(groups, return_inverse=True)[1] * len(clock) + np.unique(clock, return_inverse=True)[1]
+        )
     order = np.argsort(keys)
     ties = np.flatnonzero(~changes(keys[order]))
     if not len(ties):
