@@ -8,15 +8,13 @@ from numba import njit
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.models.cells import Cells
+from gym_lstd.models.losses import Likelihood, split
 from gym_lstd.models.perceptron import Perceptron, train
 from gym_lstd.models.soap import Singles
 
 _FEW_CLASSES, _MOST_CLASSES = 8, 256
 _CELL = 24
 _MOST_DONORS = 65_536
-_LEAST_LOG_SCALE, _MOST_LOG_SCALE = -6.0, 3.0
-_HUBER = 2.0  # in local scales
-_SCALE_PULL = 0.3
 _MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
@@ -34,7 +32,7 @@ class Effort:
 
 QUICK = Effort(hidden=(48, 48), most_steps=300, most_passes=16)
 MODERATE = Effort(hidden=(64, 64), most_steps=800, most_passes=30)
-THOROUGH = Effort(hidden=(64, 64, 64), most_steps=3000, most_passes=80)
+THOROUGH = Effort(hidden=(80, 80, 80), most_steps=3800, most_passes=110)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +79,7 @@ class Conditional:
         counts = np.bincount(classes[classes >= 0], minlength=len(self._choices))
         self.network.layers[-1][-1, 2 * len(self._smooth) :] = np.log(counts + 1e-3)
 
-        def loss(outputs: Singles, rows: IntArray) -> tuple[float, Singles]:
-            return _surprise(outputs, numbers[rows], classes[rows], self._edges)
-
+        loss = Likelihood(numbers, classes, self._edges)
         self.steps = train(self.network, inputs, loss, held_out, effort.steps(len(inputs)), rng)
         donors = rng.permutation(np.flatnonzero(targets.known.any(axis=1)))[:_MOST_DONORS]
         self._keep_noise(inputs[donors], numbers[donors], classes[donors], rng)
@@ -107,18 +103,11 @@ class Conditional:
     def _line(self, inputs: Singles) -> FloatArray:
         return np.asarray(inputs @ self._slopes[:-1] + self._slopes[-1])
 
-    def _split(self, outputs: Singles) -> tuple[Singles, Singles, Singles]:
-        count = len(self._smooth)
-        scales = np.exp(
-            np.minimum(np.maximum(outputs[:, count : 2 * count], _LEAST_LOG_SCALE), _MOST_LOG_SCALE)
-        )
-        return outputs[:, :count], scales, _softmax(outputs[:, 2 * count :].copy(), self._edges)
-
     def _keep_noise(
         self, inputs: Singles, numbers: Singles, classes: IntArray, rng: np.random.Generator
     ) -> None:
         self._cells = Cells(inputs, _CELL, rng)
-        centres, scales, chances = self._split(self.network(inputs))
+        centres, scales, chances = split(self.network(inputs), self._edges)
         members = self._cells.members
         noise = (numbers - centres) / scales
         for column in noise.T:
@@ -155,7 +144,7 @@ class Conditional:
         self, inputs: Singles, origins: FloatArray, rng: np.random.Generator
     ) -> tuple[FloatArray, FloatArray]:
         """A draw of every column for each row of inputs, and the mean of such draws."""
-        centres, scales, chances = self._split(self.network(inputs))
+        centres, scales, chances = split(self.network(inputs), self._edges)
         cells = self._cells.of(inputs, rng)
         donors = self._cells.draw(cells, rng)
         draws = origins * self._relative
@@ -195,21 +184,6 @@ def _ridge(inputs: Singles, targets: FloatArray, known: BoolArray) -> FloatArray
     return slopes
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _softmax(logits: Singles, edges: IntArray) -> Singles:
-    for row in range(len(logits)):
-        for place in range(len(edges) - 1):
-            top, total = np.float32(-1e30), np.float32(0)
-            for k in range(edges[place], edges[place + 1]):
-                top = max(top, logits[row, k])
-            for k in range(edges[place], edges[place + 1]):
-                logits[row, k] = np.exp(max(logits[row, k] - top, np.float32(-25)))
-                total += logits[row, k]
-            for k in range(edges[place], edges[place + 1]):
-                logits[row, k] /= total
-    return logits
-
-
 @njit(cache=True)
 def _at_quantiles(chances: Singles, edges: IntArray, quantiles: FloatArray) -> IntArray:
     chosen = np.empty(quantiles.shape, np.int64)
@@ -221,29 +195,3 @@ def _at_quantiles(chances: Singles, edges: IntArray, quantiles: FloatArray) -> I
                 k += 1
             chosen[row, place] = k
     return chosen
-
-
-@njit(cache=True, error_model="numpy")
-def _surprise(
-    outputs: Singles, numbers: Singles, classes: IntArray, edges: IntArray
-) -> tuple[float, Singles]:
-    """The negative log-likelihood, and a gradient in which no row counts for more because it is precise."""
-    count, total, gradient = numbers.shape[1], 0.0, np.zeros_like(outputs)
-    chances = _softmax(outputs[:, 2 * count :].copy(), edges)
-    for row in range(len(outputs)):
-        for column in range(count):
-            error = outputs[row, column] - numbers[row, column]
-            if not np.isnan(error):
-                log_scale = min(max(outputs[row, count + column], _LEAST_LOG_SCALE), _MOST_LOG_SCALE)
-                size = error * np.exp(-log_scale)
-                total += log_scale + 4 * np.log1p(abs(size) / 3)
-                gradient[row, column] = min(max(size, -_HUBER), _HUBER)
-                if log_scale > _LEAST_LOG_SCALE or abs(size) > 1:
-                    gradient[row, count + column] = _SCALE_PULL * (1 - min(abs(size), 10))
-        for place in range(len(edges) - 1):
-            taken = classes[row, place]
-            if taken >= 0:
-                total -= np.log(chances[row, taken] + 1e-6)
-                for k in range(edges[place], edges[place + 1]):
-                    gradient[row, 2 * count + k] = 2 * (chances[row, k] - (k == taken))
-    return total, gradient

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.models.losses import Logistic
 from gym_lstd.models.perceptron import Perceptron, train
 from gym_lstd.models.soap import Singles
 
@@ -19,7 +20,7 @@ _LANDMARKS = 100
 _MOST_QUADRATIC = 16
 _NATS_PER_SPLIT = 5.0
 _DRAWS = 4
-_NETWORK_STEPS = 200
+_NETWORK_STEPS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,13 +129,7 @@ def _quadratic(columns: slice, cases: _Cases) -> Chance:
 
 def _network(columns: slice, rng: np.random.Generator, cases: _Cases) -> Chance:
     inputs = cases.inputs[:, columns]
-
-    def loss(outputs: Singles, rows: IntArray) -> tuple[float, Singles]:
-        logits, ended, weights = outputs[:, 0], cases.ended[rows], cases.weights[rows]
-        gradient = (weights * (expit(logits) - ended)).astype(np.float32)
-        return float(weights @ (np.logaddexp(0, logits) - ended * logits)), gradient[:, np.newaxis]
-
     network = Perceptron.random([inputs.shape[1], 32, 32, 1], rng)
     network.layers[-1][-1] = logit(np.average(cases.ended, weights=cases.weights))
-    train(network, inputs, loss, cases.episodes % 5 == 0, 2 * _NETWORK_STEPS, rng)
+    train(network, inputs, Logistic(cases.ended, cases.weights), cases.episodes % 5 == 0, _NETWORK_STEPS, rng)
     return lambda queries: expit(network(queries[:, columns])[:, 0])

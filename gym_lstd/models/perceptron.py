@@ -1,8 +1,8 @@
 """A small perceptron in single precision, and its training."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 from numba import njit
@@ -10,29 +10,34 @@ from numba import njit
 from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.models.soap import Singles, Soap
 
-Loss = Callable[[Singles, IntArray], tuple[float, Singles]]
-"""From the outputs for some rows, their summed loss and its gradient."""
 
 _BATCH = 256
-_RATE = 0.01
+_RATE = 0.02
 _WARM_UP = 20
 _COOLING_SHARE = 0.5
 _MOST_CHECKED = 2000
 _ROWS_AT_ONCE = 2048
 
 
+class Loss(Protocol):
+    """What a network's outputs for some rows cost."""
+
+    def total(self, outputs: Singles, rows: IntArray) -> float: ...
+
+    def gradient(self, outputs: Singles, rows: IntArray) -> Singles: ...
+
+
 @dataclass(eq=False)
 class Perceptron:
-    """Layers whose last row of weights is the bias. Hidden units give x (1 + x / sqrt(1 + x^2)) / 2."""
+    """Hidden units give x (1 + x / sqrt(1 + x^2)) / 2, but each layer's last is 1, and so carries the bias."""
 
     layers: list[Singles]
 
     @classmethod
     def random(cls, sizes: list[int], rng: np.random.Generator) -> "Perceptron":
         """A network that outputs zeros, with this many inputs, units in each hidden layer, and outputs."""
-        layers = [
-            rng.standard_normal((n + 1, m), np.float32) * (2 / (n + 1)) ** 0.5 for n, m in pairwise(sizes)
-        ]
+        shapes = pairwise([sizes[0] + 1, *sizes[1:]])
+        layers = [rng.standard_normal((n, m), np.float32) * (2 / n) ** 0.5 for n, m in shapes]
         layers[-1][:] = 0
         return cls(layers)
 
@@ -40,7 +45,7 @@ class Perceptron:
         return self.hidden(inputs) @ self.layers[-1]
 
     def hidden(self, inputs: Singles) -> Singles:
-        """The last hidden layer, and a column of ones."""
+        """The last hidden layer."""
         if len(inputs) > _ROWS_AT_ONCE:  # blocks stay in the processor's cache
             return np.vstack(list(map(self.hidden, np.array_split(inputs, len(inputs) // _ROWS_AT_ONCE + 1))))
         signal = _with_ones(inputs)
@@ -54,10 +59,10 @@ class Perceptron:
         for layer in self.layers[:-1]:
             sums.append(signals[-1] @ layer)
             signals.append(_activate(sums[-1]))
-        back = loss(signals[-1] @ self.layers[-1], rows)[1]
+        back = loss.gradient(signals[-1] @ self.layers[-1], rows)
         gradients = [signals.pop().T @ back]
         for layer in self.layers[:0:-1]:
-            back = _times_slope(back @ layer[:-1].T, sums.pop())
+            back = _times_slope(back @ layer.T, sums.pop())
             gradients.append(signals.pop().T @ back)
         return gradients[::-1]
 
@@ -83,7 +88,7 @@ def train(
     fitted, checked = np.flatnonzero(~held_out), rng.permutation(np.flatnonzero(held_out))[:_MOST_CHECKED]
     steady = int(most_steps * (1 - _COOLING_SHARE))
     steps, best_steps = 0, 0
-    best_loss, best_layers = loss(network(inputs[checked]), checked)[0], [w.copy() for w in network.layers]
+    best_loss, best_layers = loss.total(network(inputs[checked]), checked), [w.copy() for w in network.layers]
     while steps < min(steady, 2 * best_steps + 4 * _WARM_UP):
         # The mean of recent weights shows what cooling would reach, free of the jitter of single steps.
         stride, recent = max(steps // 16, 2), []
@@ -92,7 +97,7 @@ def train(
             steps += stride
             recent.append([layer.copy() for layer in network.layers])
         mean = Perceptron([np.mean(versions, axis=0) for versions in zip(*recent, strict=True)])
-        score = loss(mean(inputs[checked]), checked)[0]
+        score = loss.total(mean(inputs[checked]), checked)
         if score <= best_loss:
             best_loss, best_layers, best_steps = score, mean.layers, steps
     network.layers[:] = best_layers
@@ -112,7 +117,7 @@ def _with_ones(inputs: Singles) -> Singles:
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _activate(sums: Singles) -> Singles:
     one, half = np.float32(1), np.float32(0.5)
-    signal = np.empty((sums.shape[0], sums.shape[1] + 1), np.float32)
+    signal = np.empty_like(sums)
     for i in range(sums.shape[0]):
         for j in range(sums.shape[1]):
             x = sums[i, j]
@@ -129,4 +134,5 @@ def _times_slope(back: Singles, sums: Singles) -> Singles:
             x = sums[i, j]
             root = one / np.sqrt(one + x * x)
             back[i, j] *= half * (one + x * root * (one + root * root))
+        back[i, -1] = 0
     return back

@@ -8,7 +8,7 @@ Singles = NDArray[np.float32]
 
 _MOMENTUM, _MEMORY = 0.9, 0.99
 _WIDEST = 200  # a longer side is left unrotated, as its eigenvectors would cost more than they save
-_STEPS_PER_SAMPLE, _STEPS_PER_ROTATION = 4, 48
+_STEPS_PER_SAMPLE, _STEPS_PER_ROTATION = 4, 80
 
 
 class Soap:
@@ -29,14 +29,20 @@ class Soap:
             for side, covariance in self._covariances.items():
                 covariance *= 0.95
                 covariance += gradient.T @ gradient if side else gradient @ gradient.T
-        if self._steps % _STEPS_PER_ROTATION == 0 or self._steps in (8, 24):
-            mean = self._unrotated(self._mean)
+        if self._steps % _STEPS_PER_ROTATION == 0 or self._steps in (8, 32):
             for side, covariance in self._covariances.items():
-                self._axes[side] = np.linalg.eigh(covariance)[1].astype(np.float32)
-            self._mean = self._rotated(mean)
+                self._turn(side, np.linalg.eigh(covariance)[1].astype(np.float32))
         self._steps += 1
         rate *= (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
         return self._unrotated(_adam(self._rotated(gradient), self._mean, self._square, np.float32(rate)))
+
+    def _turn(self, side: int, axes: Singles) -> None:
+        """Carry the moments over to new axes."""
+        if side in self._axes:
+            turn = self._axes[side].T @ axes
+            self._mean = self._mean @ turn if side else turn.T @ self._mean
+            self._square = self._square @ turn**2 if side else turn.T**2 @ self._square
+        self._axes[side] = axes
 
     def _rotated(self, matrix: Singles) -> Singles:
         matrix = self._axes[0].T @ matrix if 0 in self._axes else matrix
