@@ -20,7 +20,10 @@ _LANDMARKS = 100
 _MOST_QUADRATIC = 16
 _NATS_PER_SPLIT = 5.0
 _DRAWS = 4
-_NETWORK_STEPS = 400
+_NETWORKS, _NETWORK_STEPS = 3, 400
+_MISCOUNT = 0.1
+_SUREST = 1e-3
+_NATS_TO_WIN, _ENOUGH = 2.0, 0.2  # in all, and for each ending
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +45,12 @@ def fit_endings(
     redraw: Callable[[IntArray], Singles],
     rng: np.random.Generator,
 ) -> Chance:
-    """The simplest classifier of rows `[arrival, pair]` that no other clearly beats on held-out episodes.
+    """The classifier of rows `[arrival, pair]` that best predicts the endings of held-out episodes.
 
     Args:
         arrivals, pairs: each step's next state, and its state and action.
-        redraw: the model's own arrivals for some rows. Classifiers are judged on these, since a sign of an
-            ending that the model cannot draw is of no use.
+        redraw: the model's own arrivals for some rows. A classifier must end as many of these as of the
+            real ones, since a sign of an ending that the model cannot draw is of no use.
     """
     if ended.all() or not ended.any():
         return partial(_always, float(ended[0]))
@@ -58,23 +61,28 @@ def fit_endings(
     if min((side & kind).sum() for side in (tested, ~tested) for kind in (cases.ended, ~cases.ended)) == 0:
         return _tree(arrival, cases)
     fitting, testing = cases[~tested], cases[tested]
-    drawn = [np.hstack([redraw(rows[tested]), pairs[rows[tested]]]) for _ in range(_DRAWS)]
+    again = np.tile(rows[tested], _DRAWS)
+    drawn, due = np.hstack([redraw(again), pairs[again]]), testing.weights @ testing.ended
 
-    def errors(fit: Callable[[_Cases], Chance]) -> FloatArray:
-        """Brier's score of the mean over draws, in each episode. Products of different draws are unbiased."""
-        misses = np.array(list(map(fit(fitting), drawn))) - testing.ended
-        squares = (misses.sum(axis=0) ** 2 - (misses**2).sum(axis=0)) / (_DRAWS * (_DRAWS - 1))
-        return np.asarray(np.bincount(testing.episodes, testing.weights * squares))
+    def surprise(fit: Callable[[_Cases], Chance]) -> float:
+        chance = fit(fitting)
+        chances = chance(testing.inputs)
+        real, imagined = testing.weights @ chances, np.tile(testing.weights, _DRAWS) @ chance(drawn) / _DRAWS
+        if abs(imagined - real) > _MISCOUNT * real + 2 * np.sqrt(real):
+            return np.inf
+        floor = min(_SUREST, due / testing.weights.sum())
+        return float(-testing.weights @ np.log(np.where(testing.ended, chances, 1 - chances).clip(floor)))
 
-    best: Callable[[_Cases], Chance] = partial(_tree, arrival)
-    least = errors(best)
-    rivals = [partial(_quadratic, arrival), partial(_tree, pair), partial(_network, pair, rng)]
-    for rival in [*rivals, _constant]:
-        if least.sum() <= 0.02 * testing.weights @ testing.ended:
-            break
-        gains = least - (scores := errors(rival))
-        if gains.sum() > np.sqrt(gains @ gains):
-            best, least = rival, scores
+    best: Callable[[_Cases], Chance] = _constant
+    least = surprise(best)
+    for kind in [
+        partial(_tree, arrival),
+        partial(_quadratic, arrival),
+        partial(_tree, pair),
+        partial(_network, pair, rng),
+    ]:
+        if least > _ENOUGH * due and (score := surprise(kind)) < least - _NATS_TO_WIN:
+            best, least = kind, score
     return best(cases)
 
 
@@ -128,8 +136,10 @@ def _quadratic(columns: slice, cases: _Cases) -> Chance:
 
 
 def _network(columns: slice, rng: np.random.Generator, cases: _Cases) -> Chance:
-    inputs = cases.inputs[:, columns]
-    network = Perceptron.random([inputs.shape[1], 32, 32, 1], rng)
-    network.layers[-1][-1] = logit(np.average(cases.ended, weights=cases.weights))
-    train(network, inputs, Logistic(cases.ended, cases.weights), cases.episodes % 5 == 0, _NETWORK_STEPS, rng)
-    return lambda queries: expit(network(queries[:, columns])[:, 0])
+    """The mean of a few, since endings are rare and each one fits some of their noise."""
+    inputs, loss, networks = cases.inputs[:, columns], Logistic(cases.ended, cases.weights), []
+    for part in range(_NETWORKS):
+        networks.append(network := Perceptron.random([inputs.shape[1], 32, 32, 1], rng))
+        network.layers[-1][-1] = logit(np.average(cases.ended, weights=cases.weights))
+        train(network, inputs, loss, cases.episodes % 5 == part, _NETWORK_STEPS, rng)
+    return lambda queries: sum(expit(network(queries[:, columns])[:, 0]) for network in networks) / _NETWORKS

@@ -42,12 +42,12 @@ class Perceptron:
         return cls(layers)
 
     def __call__(self, inputs: Singles) -> Singles:
-        return self.hidden(inputs) @ self.layers[-1]
+        return np.concatenate([self.hidden(block) @ self.layers[-1] for block in _in_blocks(inputs)])
 
     def hidden(self, inputs: Singles) -> Singles:
         """The last hidden layer."""
-        if len(inputs) > _ROWS_AT_ONCE:  # blocks stay in the processor's cache
-            return np.vstack(list(map(self.hidden, np.array_split(inputs, len(inputs) // _ROWS_AT_ONCE + 1))))
+        if len(inputs) > _ROWS_AT_ONCE:
+            return np.concatenate([self.hidden(block) for block in _in_blocks(inputs)])
         signal = _with_ones(inputs)
         for layer in self.layers[:-1]:
             signal = _activate(signal @ layer)
@@ -106,6 +106,11 @@ def train(
     cooling = best_steps // 2 if stalled else most_steps - steady
     descend(np.arange(len(inputs)), np.linspace(_RATE / 4 if stalled else _RATE, 0, cooling, endpoint=False))
     return steps + cooling
+
+
+def _in_blocks(inputs: Singles) -> list[Singles]:
+    """Blocks small enough to stay in the processor's cache."""
+    return [inputs[first : first + _ROWS_AT_ONCE] for first in range(0, len(inputs) or 1, _ROWS_AT_ONCE)]
 
 
 def _with_ones(inputs: Singles) -> Singles:
