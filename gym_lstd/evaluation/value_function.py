@@ -13,8 +13,10 @@ from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation import explanations
 from gym_lstd.evaluation.diagnostics import Diagnostics
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.state_errors import StateErrors
 from gym_lstd.features import FeatureMap
 from gym_lstd.features.actions import ActionMoments, Advantage
+from gym_lstd.models.features import LearnedAdvantage
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.solvers import Curve
 from gym_lstd.spaces import Batch, Space
@@ -27,7 +29,7 @@ _COORDINATES_SHOWN = 5
 @stored(
     "value_function",
     "features coef intercept bounds gamma observation_space start diagnostics lam residual trace curve "
-    "advantage importance examples settings horizon names",
+    "advantage importance examples settings horizon names errors",
 )
 @dataclass(eq=False, repr=False)
 class ValueFunction(Displayed):
@@ -45,6 +47,7 @@ class ValueFunction(Displayed):
         horizon: the most steps that count; None for no limit. With one, `features` take pairs
             `(observations, steps_left)`.
         names: of the observation's coordinates, if known.
+        errors: what `interval_at` rests on.
         policy: the target policy, which `q` needs. It is not saved.
     """
 
@@ -60,12 +63,13 @@ class ValueFunction(Displayed):
     residual: float
     trace: float
     curve: Curve | None
-    advantage: Advantage | None
+    advantage: Advantage | LearnedAdvantage | None
     importance: FloatArray
     examples: Batch
     settings: dict[str, object]
     horizon: int | None = None
     names: Sequence[str] | None = None
+    errors: StateErrors | None = None
     policy: Policy | None = field(default=None, compare=False)
 
     def __call__(self, observations: object, steps_left: ArrayLike | None = None) -> FloatArray:
@@ -75,6 +79,18 @@ class ValueFunction(Displayed):
         """
         batch = spaces.as_batch(observations, self.observation_space)
         return self._unbounded(batch, steps_left).clip(*self.bounds)
+
+    def interval_at(
+        self, observations: object, level: float = 0.95, steps_left: ArrayLike | None = None
+    ) -> tuple[FloatArray, FloatArray]:
+        """The low and high ends of an interval for each observation's value; infinite far from the data."""
+        if self.errors is None:
+            raise UnsupportedError(
+                "This value was saved without the errors of single states. Fit it again with estimate_value."
+            )
+        batch = spaces.as_batch(observations, self.observation_space)
+        values, half_widths = self(batch, steps_left), self.errors.half_widths(batch, level)
+        return values - half_widths, values + half_widths
 
     def _unbounded(self, batch: Batch, steps_left: ArrayLike | None) -> FloatArray:
         values = np.empty(spaces.batch_length(batch))
@@ -114,11 +130,12 @@ class ValueFunction(Displayed):
         )
         if spaces.batch_length(actions) != spaces.batch_length(batch):
             raise InvalidInputError("observations and actions differ in length. Pass one action for each.")
+        values = self._unbounded(batch, steps_left)
+        if isinstance(self.advantage, LearnedAdvantage):  # `bounds` are those of the target's own actions
+            return values + self.advantage(batch, actions)
         with seeded_global_random(rng):
             moments = ActionMoments.of(self.policy, space, batch, rng)
-        return (self._unbounded(batch, steps_left) + self.advantage(batch, actions, moments)).clip(
-            *self.bounds
-        )
+        return (values + self.advantage(batch, actions, moments)).clip(*self.bounds)
 
     def save(self, path: storage.FilePath) -> None:
         """Write all but the policy and your own code to exactly `path`, a .npz that `gym_lstd.load` reads."""

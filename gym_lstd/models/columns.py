@@ -75,9 +75,13 @@ class Encoder:
         scale = np.where(np.ptp(chosen, axis=0) > 0, scale, 1)
         return cls(columns, chosen.mean(axis=0), scale, np.array(owners, np.int64), np.array(values))
 
+    @property
+    def width(self) -> int:
+        return len(self.columns) + len(self.owners)
+
     def __call__(self, matrix: FloatArray) -> Singles:
         count = len(self.columns)
-        inputs = np.empty((len(matrix), count + len(self.owners)), np.float32)
+        inputs = np.empty((len(matrix), self.width), np.float32)
         standard = (matrix.take(self.columns, axis=1) - self.centre) / self.scale
         inputs[:, :count] = np.minimum(np.maximum(standard, -_FARTHEST), _FARTHEST)
         if len(self.owners):

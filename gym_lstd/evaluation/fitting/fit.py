@@ -22,6 +22,7 @@ from gym_lstd.features.base import FeaturesLike, column_spread
 from gym_lstd.policies import FunctionPolicy, Policy, RandomPolicy
 from gym_lstd.progress import progress_setting
 from gym_lstd.solvers import Estimator
+from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
 
 FEWEST_STEPS = 10
@@ -110,8 +111,6 @@ def fit_value(
     if start is not None and findings.diagnostics.uncovered > MAX_UNCOVERED:
         start = replace(start, doubt=np.inf)
     rows = rng.permutation(len(first.batch))[:_EXAMPLES]
-    examples = spaces.take(first.batch.observations, rows)
-    row_bytes = sum(array[:1].nbytes for array in spaces.leaves(examples))
     value = ValueFunction(
         features=findings.features,
         coef=findings.coef,
@@ -127,13 +126,19 @@ def fit_value(
         curve=findings.curve,
         advantage=findings.advantage,
         importance=np.abs(findings.coef) * column_spread(findings.features(spaces.take(first.states, rows))),
-        examples=spaces.take(examples, slice(max(_EXAMPLE_BYTES // row_bytes, 1))),
+        examples=examples_of(spaces.take(first.batch.observations, rows)),
         settings={},
         horizon=estimand.horizon,
         names=batch.names,
         policy=target if findings.advantage else None,
     )
     return Fitted(value, findings.sample, findings.errors)
+
+
+def examples_of(observations: Batch) -> Batch:
+    """The first few, to keep with a value function."""
+    row_bytes = sum(array[:1].nbytes for array in spaces.leaves(observations))
+    return spaces.take(observations, slice(min(max(_EXAMPLE_BYTES // row_bytes, 1), _EXAMPLES)))
 
 
 def _is_model(policy: Policy | None) -> bool:

@@ -1,0 +1,110 @@
+"""Events and risk, read from imagined episodes where the logger's own show that these can be trusted."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.errors import GymLSTDError
+from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.evaluation.events import outcomes_of
+from gym_lstd.evaluation.intervals import Estimate, units_of
+from gym_lstd.evaluation.methods.off_policy.imagination import Imagined
+from gym_lstd.evaluation.recording import Recording
+from gym_lstd.evaluation.risk import Distribution
+from gym_lstd.transitions import Ending, Transitions
+
+_MOST_EPISODES = 4000
+_CHANCE = 3.0  # standard errors
+_SLACK = 0.02
+_SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_BLUR = 0.1  # in standard deviations of a return
+
+
+@dataclass(frozen=True, eq=False)
+class Stories:
+    """Imagined episodes of the target and of the logger, and what the real ones of the logger show.
+
+    Attributes:
+        start: the target's mean return.
+        uncovered: the share of it that rests on steps unlike the log's.
+    """
+
+    log: Transitions
+    target: Imagined
+    replayed: Imagined
+    logger: Answer
+    start: Estimate
+    uncovered: float
+
+    @property
+    def _count(self) -> float:
+        """How many real episodes of the target the answer is worth."""
+        return float(min(self.start.freedom + 1, len(self.logger.episodes)))
+
+    def rate(self, name: str, events: Events) -> Estimate | str:
+        """How often an event happens, or why that cannot be told."""
+        real = self.logger.events[name]
+        if isinstance(real, str):
+            return real
+        try:
+            happened, replayed = (self._outcomes(each, name, events) for each in (self.target, self.replayed))
+        except (KeyError, GymLSTDError):
+            return "It needs an episode's info, which a model does not give. Define it on observations or rewards."
+        if not _agree(real.value, len(self.logger.episodes), float(replayed.mean()), len(replayed)):
+            return (
+                f"It happens in {real.value:.0%} of the logged episodes, and in {replayed.mean():.0%} of the "
+                "model's imitations of them. Run the policy to measure it."
+            )
+        rate, members = float(happened.mean()), self.target.members[self._chosen(self.target)]
+        rates = np.bincount(members, happened) / np.bincount(members).clip(1)
+        doubt = rate * (1 - rate) * (1 / self._count + 1 / len(happened)) + self.uncovered**2
+        estimate = Estimate.exactly(rate, doubt + (rates.var(ddof=1) if len(rates) > 1 else 0.0))
+        return replace(estimate, freedom=self._count - 1).as_rate()
+
+    def distribution(self) -> Distribution | str:
+        """That of the target's returns, or why it cannot be told."""
+        real = self.logger.distribution
+        if isinstance(real, str):
+            return real
+        replayed, blur = _drawn_returns(self.replayed), _BLUR * real.returns.std() + 1e-3 * abs(real.returns.mean())
+        for edge in np.quantile(real.returns, _SHARES):
+            share = float(real.weights @ (real.returns <= edge))
+            nearest = float(np.clip(share, np.mean(replayed <= edge - blur), np.mean(replayed <= edge + blur)))
+            if not _agree(share, real.count, nearest, len(replayed)):
+                return (
+                    "The model does not reproduce how the returns of the logged episodes are spread. Run the "
+                    "policy to measure its risk."
+                )
+        returns = _drawn_returns(self.target)[self._chosen(self.target)]
+        error = self.start.standard_error
+        if abs(shift := self.start.value - returns.mean()) > 3 * returns.std() / np.sqrt(len(returns)):
+            returns = returns + shift
+        count = float(np.clip(returns.var() / (error**2 or 1), 2, self._count))
+        weights, units = np.full(len(returns), 1 / len(returns)), units_of(returns, count=len(returns))
+        return Distribution(returns, weights, units, count, below=3 * error, above=3 * error)
+
+    @staticmethod
+    def _chosen(imagined: Imagined) -> BoolArray:
+        return np.asarray(np.random.default_rng(0).permutation(len(imagined.origins)) < _MOST_EPISODES)
+
+    def _outcomes(self, imagined: Imagined, name: str, events: Events) -> BoolArray:
+        rows = imagined.rows[self._chosen(imagined)[imagined.rows.episodes]]
+        batch = Transitions(
+            *(rows.observations, rows.actions, rows.rewards, rows.next_observations, rows.terminated),
+            starts=rows.times == 0,
+            endings=np.select([rows.terminated, rows.lasts], [Ending.TERMINAL, Ending.TIME_LIMIT], Ending.NONE),
+            observation_space=self.log.observation_space,
+            action_space=self.log.action_space,
+        )
+        return outcomes_of(Recording(batch, np.flatnonzero(rows.lasts)), {name: events[name]})[name]
+
+
+def _drawn_returns(imagined: Imagined) -> FloatArray:
+    return np.bincount(imagined.rows.episodes, imagined.rows.rewards).astype(np.float64)
+
+
+def _agree(real: float, n_real: float, imagined: float, n_imagined: float) -> bool:
+    """Whether two shares are as close as chance leaves them. The arcsine makes their noise even."""
+    gap = 2 * abs(np.arcsin(np.sqrt(min(real, 1))) - np.arcsin(np.sqrt(imagined)))
+    return bool(gap <= _CHANCE * np.sqrt(1 / n_real + 1 / n_imagined) + 2 * _SLACK)

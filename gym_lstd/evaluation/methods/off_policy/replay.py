@@ -1,0 +1,76 @@
+"""Testing models on whole episodes: can they reproduce those of the policy that made the log?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gym_lstd import spaces
+from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, affordable_starts, imagine, reach
+from gym_lstd.evaluation.methods.off_policy.importance import elapsed
+from gym_lstd.models import Model
+from gym_lstd.policies import Policy
+from gym_lstd.spaces import Batch
+from gym_lstd.transitions import Transitions
+
+_FEWEST_EPISODES = 8
+_LOST_SHARE = 0.03
+_CHANCE = 2.5  # standard errors
+_SLACK = 0.05  # in standard deviations of a return; the imitation is not exact either
+
+
+class Imitation(Policy):
+    """The logger, as a model has learnt it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
+        return self.model.imitate(observations, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """The logger's imagined episodes, beside the returns of its real ones from the same starts."""
+
+    imagined: Imagined
+    real: FloatArray
+
+    @classmethod
+    def of(
+        cls, log: Transitions, models: Sequence[Model], estimand: Estimand, n_steps: int, rng: np.random.Generator
+    ) -> "Replay | None":
+        """Over as many steps as nearly all logged episodes are known for. None if they are too few."""
+        if log.starts.sum() < _FEWEST_EPISODES:
+            return None
+        times, firsts = elapsed(log), np.flatnonzero(log.starts)
+        lasts = log.positions()[1][firsts]
+        known = np.where(log.terminated[lasts], np.inf, times[lasts] + log.durations[lasts])
+        length = int(min(np.sort(known)[1 + int(_LOST_SHARE * len(known))], reach(estimand)))
+        firsts = firsts[known >= length]
+        usual = min(length, 2 * len(log) / len(firsts))
+        firsts = firsts[affordable_starts(spaces.take(log.observations, firsts), len(models), 4 * usual)]
+        real = np.bincount(log.pieces, estimand.gamma**times * (times < length) * log.rewards)
+        starts, cut = spaces.take(log.observations, firsts), Estimand(estimand.gamma, length)
+        return cls(imagine(models, Imitation(models[0]), starts, cut, n_steps, rng), real[log.pieces[firsts]])
+
+    @property
+    def _gaps(self) -> FloatArray:
+        return np.asarray(self.imagined.means(self.imagined.returns).mean(axis=0) - self.real)
+
+    @property
+    def error(self) -> float:
+        """How far the imagined mean return is from the real one, or 0 if chance explains that."""
+        gaps = self._gaps
+        allowed = _CHANCE * gaps.std(ddof=1) / np.sqrt(len(gaps)) + _SLACK * self.real.std()
+        return float(gaps.mean()) if abs(gaps.mean()) > allowed + 1e-3 * abs(self.real.mean()) else 0.0
+
+    @property
+    def concern(self) -> str:
+        return (
+            f"The model gives the logging policy {self.real.mean() + self.error:.4g} where its episodes paid "
+            f"{self.real.mean():.4g}, so the observation may hide part of the state. The interval allows for an "
+            "error of that size. Add what is missing to the observation, or log action probabilities."
+        )
