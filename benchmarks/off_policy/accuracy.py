@@ -33,7 +33,9 @@ class Scores:
         values, lows, highs = np.array([[each.value, *each.interval()] for each in estimates]).T
         covered = (lows <= truth) & (truth <= highs) & np.isfinite(highs - lows)
         unit = np.ptp(truth)
-        return cls((values - truth) / unit, (highs - lows) / unit, covered, spearmanr(values, truth).statistic)
+        return cls(
+            (values - truth) / unit, (highs - lows) / unit, covered, spearmanr(values, truth).statistic
+        )
 
 
 def summary(scores):
@@ -42,7 +44,13 @@ def summary(scores):
     )
     wrong = int((~covered & np.isfinite(widths)).sum())
     correlation = float(np.mean([each.correlation for each in scores]))
-    return float(np.abs(errors).mean()), correlation, f"{covered.sum()}/{len(covered)}", wrong, float(np.median(widths))
+    return (
+        float(np.abs(errors).mean()),
+        correlation,
+        f"{covered.sum()}/{len(covered)}",
+        wrong,
+        float(np.median(widths)),
+    )
 
 
 def measure(case, seed):
@@ -50,7 +58,9 @@ def measure(case, seed):
     log, targets = case.log(seed), {str(index): target for index, target in enumerate(case.targets)}
     options = {"seed": seed, "progress": False}
     compare_seconds, values = cpu_seconds(lambda: gym_lstd.compare(targets, log, gamma=GAMMA, **options))
-    rank_seconds, returns = cpu_seconds(lambda: gym_lstd.rank(targets, log, horizon=case.family.horizon, **options))
+    rank_seconds, returns = cpu_seconds(
+        lambda: gym_lstd.rank(targets, log, horizon=case.family.horizon, **options)
+    )
     values, returns = (sorted(each, key=lambda ranked: ranked.name) for each in (values, returns))
     states, truth = case.state_truth[0], case.truth.mean(axis=2)
     return {
@@ -80,8 +90,12 @@ def main():
     parser.add_argument("--families", nargs="+", default=[family.name for family in FAMILIES])
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True, parents=True)
-    cases = [Case(each, options.folder, options.checkpoints) for each in FAMILIES if each.name in options.families]
-    gym_lstd.estimate_value(lambda _: 0, gym_lstd.collect("CartPole-v1", None, 1000, seed=0), GAMMA)  # compile
+    cases = [
+        Case(each, options.folder, options.checkpoints) for each in FAMILIES if each.name in options.families
+    ]
+    gym_lstd.estimate_value(
+        lambda _: 0, gym_lstd.collect("CartPole-v1", None, 1000, seed=0), GAMMA
+    )  # compile
     results = {case: [measure(case, seed) for seed in options.seeds] for case in cases}
 
     groups = {case.family.name: [case] for case in cases}
@@ -97,10 +111,16 @@ def main():
             ],
         )
     if options.fqe_python:
-        rows = {case: beside_fqe(case, options.seeds[0], results[case][0], options.fqe_python) for case in cases}
+        rows = {
+            case: beside_fqe(case, options.seeds[0], results[case][0], options.fqe_python) for case in cases
+        }
         print_table(
             ["states", "RMSE", "FQE's", "ratio", "intervals right", "rank's speed-up", "compare's"],
-            [(name, *np.exp(np.log([rows[c] for c in group]).mean(axis=0))) for name, group in groups.items() if group],
+            [
+                (name, *np.exp(np.log([rows[c] for c in group]).mean(axis=0)))
+                for name, group in groups.items()
+                if group
+            ],
         )
 
 

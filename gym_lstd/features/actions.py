@@ -5,7 +5,6 @@ so V is the target's value and needs no policy once it is fitted.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
@@ -50,10 +49,17 @@ class ActionMoments:
                     "Give Transitions the environment's action_space."
                 )
             return cls(probabilities, probabilities * (1 - probabilities), probabilities)
-        draws = [flatten(policy.act(observations, rng, masks)) for _ in range(2)]
+        choices, count = policy.choices(observations, masks), spaces.batch_length(observations)
+
+        def draw() -> FloatArray:
+            if choices is None:
+                return flatten(policy.act(observations, rng, masks))
+            return flatten(choices.actions(choices.noise(rng, count)))
+
+        draws = [draw(), draw()]
         # Two equal draws prove a policy deterministic only if they cover many states.
         if len(draws[0]) < 1000 or not np.array_equal(draws[0], draws[1]):
-            draws += [flatten(policy.act(observations, rng, masks)) for _ in range(N_DRAWS - 2)]
+            draws += [draw() for _ in range(N_DRAWS - 2)]
         shifts = np.array(draws) - draws[0]
         return cls(draws[0] + shifts.mean(axis=0), shifts.var(axis=0, ddof=1), draws[0], bool(shifts.any()))
 
@@ -77,7 +83,7 @@ class ActionMoments:
         return np.hstack([linear, (linear**2 - usual)[:, continuous_columns(space)]])
 
 
-def continuous_columns(space: Space) -> Any:
+def continuous_columns(space: Space) -> BoolArray:
     """Which columns of `Flatten(space)` are continuous."""
     leaves = [leaf for _, leaf in spaces.leaf_spaces(space)]
     return np.repeat(

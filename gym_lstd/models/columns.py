@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.features import Flatten
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch, Space
 from gym_lstd.storage.schema import stored
@@ -18,9 +19,10 @@ _FARTHEST = 1e4  # in standard deviations; keeps single precision finite
 
 def as_matrix(batch: Batch) -> FloatArray:
     """One column for each number in an item. A discrete entry stays one column."""
-    if isinstance(batch, np.ndarray):
-        return batch.reshape(len(batch), math.prod(batch.shape[1:])).astype(np.float64)
-    return np.hstack([as_matrix(array) for array in spaces.leaves(batch)])
+    if isinstance(batch, dict | tuple):
+        return np.hstack([as_matrix(array) for array in spaces.leaves(batch)])
+    matrix = np.array(batch, dtype=np.float64)
+    return matrix.reshape(len(matrix), math.prod(matrix.shape[1:]))
 
 
 def like(matrix: FloatArray, example: Batch) -> Batch:
@@ -43,6 +45,15 @@ def limits(space: Space) -> tuple[FloatArray, FloatArray, BoolArray]:
             parts.append([first, first + count - 1, np.ones(len(first))])
     low, high, discrete = np.hstack(parts, dtype=np.float64)
     return low, high, discrete > 0
+
+
+def columns_of(coordinates: Flatten) -> IntArray:
+    """The columns of `as_matrix` that some coordinates read."""
+    low, high, discrete = limits(coordinates.space)
+    widths = np.ones(len(low), np.int64)
+    widths[discrete] += (high[discrete] - low[discrete]).astype(np.int64)
+    owners = np.arange(len(low)).repeat(widths)
+    return np.unique(owners if coordinates.columns is None else owners[list(coordinates.columns)])
 
 
 @stored("encoder", "columns centre scale owners values")

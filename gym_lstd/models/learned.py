@@ -9,7 +9,7 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.features.auto import screened_coordinates
 from gym_lstd.models.base import Model, Outcome
-from gym_lstd.models.columns import Encoder, as_matrix, like, limits
+from gym_lstd.models.columns import Encoder, as_matrix, columns_of, like, limits
 from gym_lstd.models.conditional import MODERATE, THOROUGH, Conditional, Effort, Targets
 from gym_lstd.models.endings import fit_endings
 from gym_lstd.models.folds import deal, units
@@ -39,7 +39,7 @@ class LearnedModel(Model):
         log = _affordable(log, rng)
         now, later, taken = map(as_matrix, (log.observations, log.next_observations, log.actions))
         low, high, discrete = limits(log.observation_space)
-        kept = _relevant_columns(log, np.where(discrete, high - low + 1, 1).astype(np.int64))
+        kept = np.arange(len(low)) if len(low) <= _FEW_COLUMNS else _relevant_columns(log)
         self.state = Encoder.of(now, discrete, kept)
         self._action = Encoder.of(taken, limits(log.action_space)[2])
         self._example = spaces.map_batch(_fit_to_hold_draws, log.observations, log.next_observations)
@@ -177,12 +177,9 @@ def _affordable(log: Transitions, rng: np.random.Generator) -> Transitions:
     return log if n_parts == 1 else log[deal(log, n_parts, rng) == 0]
 
 
-def _relevant_columns(log: Transitions, widths: IntArray) -> IntArray:
-    if len(widths) <= _FEW_COLUMNS:
-        return np.arange(len(widths))
+def _relevant_columns(log: Transitions) -> IntArray:
     runs = np.arange(len(log)) // 500 % (1 + len(log) // _MOST_SCREENED) == 0
-    kept = screened_coordinates(log[runs]).columns
-    return np.unique(np.repeat(np.arange(len(widths)), widths)[np.array(kept)])
+    return columns_of(screened_coordinates(log[runs]))
 
 
 def _shows_next(log: Transitions, now: FloatArray, later: FloatArray) -> BoolArray:

@@ -10,7 +10,6 @@ from numba import njit
 from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.models.soap import Singles, Soap
 
-
 _BATCH = 256
 _RATE = 0.02
 _WARM_UP = 20

@@ -85,7 +85,7 @@ class Design:
         means[self.n_value_features :] = 0
         return means
 
-    def problem(self, trace: float, n_jobs: int | None = None) -> Problem:
+    def problem(self, trace: float, n_jobs: int | None = None, n_folds: int = N_FOLDS) -> Problem:
         batch = self.sample.batch
         return Problem(
             *(self.phi, batch.rewards, self.next_phi),
@@ -93,7 +93,7 @@ class Design:
             episodes=np.append(0, np.cumsum(~(batch.continues & (self.sample.discounts > 0)))[:-1]),
             trace=trace,
             sample_weight=self.sample.relevance,
-            n_folds=N_FOLDS,
+            n_folds=n_folds,
             n_jobs=n_jobs,
         )
 

@@ -8,13 +8,15 @@ from gym_lstd.checks import FloatArray
 from gym_lstd.evaluation.diagnostics import Diagnostics
 from gym_lstd.evaluation.fitting.sample import Sample
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.state_errors import StateErrors
 from gym_lstd.features import FeatureMap
 from gym_lstd.features.actions import Advantage
 from gym_lstd.solvers import Curve
 
 
 def effective_samples(weights: FloatArray) -> float:
-    return float(np.abs(weights).sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
+    sizes = np.abs(weights) / (np.abs(weights).max() or 1)
+    return float(sizes.sum() ** 2 / (sizes @ sizes or 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Findings:
     diagnostics: Diagnostics
     sample: Sample
     errors: FloatArray
+    state_errors: StateErrors
     start: Estimate | None = None
     lam: float = 0.0
     residual: float = 0.0

@@ -130,6 +130,7 @@ def fit_value(
         settings={},
         horizon=estimand.horizon,
         names=batch.names,
+        errors=findings.state_errors,
         policy=target if findings.advantage else None,
     )
     return Fitted(value, findings.sample, findings.errors)

@@ -23,13 +23,16 @@ from gym_lstd.evaluation.fitting.design import (
 from gym_lstd.evaluation.fitting.findings import Findings, effective_samples
 from gym_lstd.evaluation.fitting.sample import Sample, Starts
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.state_errors import POOL, StateErrors, locator
 from gym_lstd.features import Compose
 from gym_lstd.features.base import dense, scale_columns
 from gym_lstd.features.radial import spread
+from gym_lstd.models.columns import as_matrix
 from gym_lstd.solvers import Curve, DantzigLSTD, Estimator, Fit, Problem
 from gym_lstd.spaces import Batch
 
 _STARTS_AT_ONCE = 10_000
+_MOST_ENTRIES = 5_000_000
 _NEGATIVE_WEIGHTS = 0.1, 0.5  # the share that noise explains, and the most that there can be
 
 
@@ -137,12 +140,29 @@ class LinearEvaluation:
             diagnostics=diagnostics,
             sample=design.sample,
             errors=self.validation.errors,
+            state_errors=self._state_errors(start, rng.spawn(1)[0]),
             start=start,
             lam=fit.lam,
             residual=fit.residual,
             trace=design.dictionary.trace,
             curve=fit.curve,
         )
+
+    def _state_errors(self, start: Estimate | None, rng: np.random.Generator) -> StateErrors:
+        sample = self.design.sample
+        misses = sample.sum_ahead(self.validation.errors * sample.relevance)
+        floor = sample.weighted_sum(np.full(len(misses), 1 / len(misses)), misses).standard_error ** 2
+        if start is not None and not sample.on_policy:
+            floor += start.standard_error**2
+        rows = rng.permutation(len(misses))
+        if sample.steps_left is not None:  # a value errs most where most steps are left
+            rows = rows[sample.steps_left[rows] >= np.median(sample.steps_left)]
+        rows = rows[
+            : min(POOL, _MOST_ENTRIES // as_matrix(spaces.take(sample.batch.observations, [0])).size + 2)
+        ]
+        observations = spaces.take(sample.batch.observations, rows)
+        encoder = locator(self.design.dictionary.value, observations)
+        return StateErrors.of_misses(encoder, observations, misses[rows], sample.groups[rows], floor)
 
     def _start_values(self, starts: Starts) -> tuple[FloatArray, FloatArray]:
         """The mean features of the starts, and the value of each by a fit that has not seen its episode."""

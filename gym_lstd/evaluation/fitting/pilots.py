@@ -18,6 +18,7 @@ _ADVANTAGE_FEATURES = 200
 _CLEARLY = 1.0  # standard errors
 _PROBES = 500
 _FLATTEST = 0.05
+_PILOT_ROWS = 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,7 @@ def design_bumps(
     sample: Sample, choices: list[FeatureMap], traces: list[float], rng: np.random.Generator
 ) -> Dictionary:
     """A rich dictionary on whichever of these coordinates does best."""
+    sample = sample.thinned(_PILOT_ROWS)
     builders = [_Tuner(sample, coordinates, rng) for coordinates in choices]
     pilots = [builder.first_pilot(traces) for builder in builders]
     pilot = _preferred(sample, pilots)

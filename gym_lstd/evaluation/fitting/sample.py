@@ -19,6 +19,7 @@ from gym_lstd.transitions import Ending, Transitions
 
 _LEAST_RELEVANCE = 0.02
 _FEWEST_GROUPS = 30
+_STRETCH = 1000
 _BLOCK_STRIDE = 2**56  # past every episode's own unit
 
 
@@ -116,6 +117,20 @@ class Sample:
             target = ActionMoments(mean, variance, draw, any(part.sampled for part in targets))
         batch = Transitions.concatenate([sample.batch for sample in samples])
         return cls(batch, np.concatenate([sample.units for sample in samples]), samples[0].gamma, target)
+
+    def thinned(self, most: int) -> "Sample":
+        """About `most` of the rows, in long unbroken stretches from all over the batch."""
+        if len(self.batch) < 1.5 * most:
+            return self
+        stretches = np.cumsum(self.batch.positions()[0] % _STRETCH == 0)
+        rows = stretches * most // len(self.batch) != (stretches - 1) * most // len(self.batch)
+        target, left = self.target, self.steps_left
+        if target is not None:
+            target = ActionMoments(
+                target.mean[rows], target.variance[rows], target.draw[rows], target.sampled
+            )
+        left = None if left is None else left[rows]
+        return replace(self, batch=self.batch[rows], units=self.units[rows], target=target, steps_left=left)
 
     def timed(self, features: FeatureMap) -> FeatureMap:
         """A map of observations as one of `states`."""

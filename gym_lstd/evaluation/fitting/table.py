@@ -12,15 +12,19 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 from scipy.sparse.linalg import splu
 
+from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.evaluation.diagnostics import MAX_UNCOVERED, Diagnostics
 from gym_lstd.evaluation.fitting.findings import Findings, effective_samples
 from gym_lstd.evaluation.fitting.sample import Sample, Starts
+from gym_lstd.evaluation.state_errors import StateErrors, locator
 from gym_lstd.features import Compose, FeatureMap, OneHot
 from gym_lstd.features.actions import N_DRAWS, ActionMoments, Advantage
 from gym_lstd.features.encodings import Lookup
 from gym_lstd.spaces import Batch
+
+_DRAWS = 24
 
 
 def _indices(table: FeatureMap, observations: Batch) -> IntArray:
@@ -55,6 +59,7 @@ class Table:
             assert isinstance(batch.action_space, Discrete)
             actions = batch.actions - batch.action_space.start
             self._tabulate_policy(states, sample.target)
+        self.states = states
         self.seen_states = np.bincount(states, minlength=n_states) > 0
 
         pairs, self.pair_of_row, self.counts = np.unique(
@@ -125,6 +130,25 @@ class Table:
         pairs = self.factors.solve(first @ self.choices, "T")
         return Visits(first + pairs @ self.moves, pairs, self._errors(self.q, self.values))
 
+    def _gather(self, at_pairs: FloatArray, at_states: FloatArray) -> FloatArray:
+        """What each state is worth if pairs and states pay these amounts, one column at a time."""
+        return np.asarray(at_states + self.choices @ self.factors.solve(at_pairs + self.moves @ at_states))
+
+    def _state_errors(self, variances: FloatArray) -> StateErrors:
+        """Carry draws of each pair's error, and what is unseen, back to the states that lead there."""
+        spread = np.sqrt(np.bincount(self.pair_of_row, variances.clip(max=1e200))) / self.counts
+        at_pairs = spread[:, np.newaxis] * np.random.default_rng(0).standard_normal((len(spread), _DRAWS + 1))
+        at_states = np.zeros((len(self.unseen), _DRAWS + 1))
+        at_pairs[:, 0], at_states[:, 0] = 0, self.unseen
+        gathered = self._gather(at_pairs, at_states)
+        lost, noise = gathered[:, 0], np.mean(gathered[:, 1:] ** 2, axis=1)
+        guessed = lost**2 * np.average((self.q - self.guess) ** 2, weights=self.rarity)
+        rounding = (1e-9 * self.values) ** 2
+        totals = np.where(lost > MAX_UNCOVERED, np.inf, noise + guessed + rounding)
+        states, rows = np.unique(self.states, return_index=True)
+        observations = spaces.take(self.sample.batch.observations, rows)
+        return StateErrors.of_table(locator(self.features, observations), observations, totals[states])
+
     def _as_linear(self) -> tuple[FeatureMap, FloatArray, float]:
         """The features, coefficients and intercept of the value function."""
         return self.features, np.where(self._final, 0, self.values)[:-1] - self.guess, self.guess
@@ -156,12 +180,18 @@ class Table:
             action_coverage=min((1 - lost) / max(1 - lost_states, 1e-12), 1.0),
             effective_samples=effective_samples(weights),
         )
+        typical = float(np.mean(errors[repeated] ** 2)) if repeated.any() else np.inf
         findings = Findings(
-            *self._as_linear(), self._advantage(), diagnostics, self.sample, held_out, residual=self.residual
+            *self._as_linear(),
+            advantage=self._advantage(),
+            diagnostics=diagnostics,
+            sample=self.sample,
+            errors=held_out,
+            state_errors=self._state_errors(np.where(repeated, errors**2, typical)),
+            residual=self.residual,
         )
         if starts is None:
             return findings
-        typical = float(np.mean(errors[repeated] ** 2)) if repeated.any() else np.inf
         unrepeated = float(weights[~repeated] @ weights[~repeated])
         spread = self.choices @ self.q**2 + self.unseen * self.guess**2 - self.values**2
         doubt = (
@@ -171,6 +201,10 @@ class Table:
         )
         noise = self.sample.weighted_sum(weights, errors)
         noise = replace(noise, value=0.0, doubt=noise.doubt + doubt)
+        if self.sample.target is not None and weights.any():
+            # A step unlike any seen would come with a usual weight, and might lead anywhere.
+            step = float(weights @ weights / weights.sum() * np.ptp(np.append(self.q, batch.rewards))) / 2
+            noise = replace(noise, unseen=(step, step))
         return replace(findings, start=starts.mean(self._values_with(steps_left)[states]) + noise)
 
     def _advantage(self) -> Advantage | None:

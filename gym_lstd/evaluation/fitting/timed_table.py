@@ -57,6 +57,12 @@ class TimedTable(Table):
             pairs += met
         return Visits(states, pairs, errors / pairs[self.pair_of_row])
 
+    def _gather(self, at_pairs: FloatArray, at_states: FloatArray) -> FloatArray:
+        gathered = np.zeros_like(at_states)
+        for _ in range(self.horizon):
+            gathered = at_states + self.choices @ (at_pairs + self.moves @ gathered)
+        return gathered
+
     def _as_linear(self) -> tuple[FeatureMap, FloatArray, float]:
         values = np.array(self.history[1:])
         guesses = values[:, -1:]

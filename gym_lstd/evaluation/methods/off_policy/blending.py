@@ -11,7 +11,9 @@ _LASTING = 0.5  # of the models' disagreement: a correction is linear, and whole
 _CHANCE = 3.0  # standard errors
 
 
-def correct(plain: Estimate, correction: Estimate, disagreement: float) -> tuple[Estimate, Estimate, Estimate]:
+def correct(
+    plain: Estimate, correction: Estimate, disagreement: float
+) -> tuple[Estimate, Estimate, Estimate]:
     """The models' estimate with the part of its correction that is not noise, with none, and with all.
 
     The share is the empirical Bayes one. It tends to 1 as the correction stands out from its noise, so the
@@ -28,7 +30,9 @@ def correct(plain: Estimate, correction: Estimate, disagreement: float) -> tuple
 
     def with_share(share: float) -> Estimate:
         estimate = Estimate.combination([plain, correction], [1, share])
-        return replace(estimate, doubt=estimate.doubt + max((1 - share) ** 2 * error, _LASTING * disagreement))
+        return replace(
+            estimate, doubt=estimate.doubt + max((1 - share) ** 2 * error, _LASTING * disagreement)
+        )
 
     return with_share(error / (error + noise) if error else 0.0), with_share(0.0), with_share(1.0)
 

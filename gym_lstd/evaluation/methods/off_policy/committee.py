@@ -65,7 +65,9 @@ class Committee:
         self.n_steps = int(np.clip(_STEPS_PER_ROW * len(log), _FEWEST_STEPS, _MOST_STEPS))
         self._sample = Sample(log, units, gamma=1.0)
 
-    def assess(self, target: Policy, estimand: Estimand, starts: Starts, rng: np.random.Generator) -> Assessment:
+    def assess(
+        self, target: Policy, estimand: Estimand, starts: Starts, rng: np.random.Generator
+    ) -> Assessment:
         ended = self.log.terminated.sum()
         usual = min(reach(estimand), 2 * len(self.log) / ended if ended else np.inf)
         played = affordable_starts(starts.observations, N_FOLDS, usual)
@@ -87,13 +89,17 @@ class Committee:
         # Rare rewards can miss the few rows that carry the weight, and leave those looking noiseless.
         usual_noise = evidence.weights @ evidence.weights * np.mean(evidence.reward_surprises**2)
         correction = replace(correction, doubt=max(usual_noise - correction.standard_error**2, 0.0))
-        estimates = correct(plain.mean(returns.mean(axis=0)), correction, float(returns.mean(axis=1).var(ddof=1)))
+        estimates = correct(
+            plain.mean(returns.mean(axis=0)), correction, float(returns.mean(axis=1).var(ddof=1))
+        )
         doubt = self._doubt(imagined, diagnostics)
         start, plain_start, robust = (replace(one, doubt=one.doubt + doubt) for one in estimates)
         return Assessment(start, plain_start, robust, diagnostics, imagined, values)
 
     @staticmethod
-    def _novel_shares(imagined: Imagined, model: LearnedModel, rng: np.random.Generator) -> tuple[float, float]:
+    def _novel_shares(
+        imagined: Imagined, model: LearnedModel, rng: np.random.Generator
+    ) -> tuple[float, float]:
         """The share of visits to states unlike the log's, and that of visits which are unlike it in any way."""
         rows = imagined.rows[imagined.draw(_PROBES, rng)]
         pairs = model.novelty(rows.observations, rows.actions) > _NOVEL

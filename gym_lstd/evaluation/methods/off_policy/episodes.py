@@ -67,10 +67,15 @@ class Stories:
         real = self.logger.distribution
         if isinstance(real, str):
             return real
-        replayed, blur = _drawn_returns(self.replayed), _BLUR * real.returns.std() + 1e-3 * abs(real.returns.mean())
+        replayed, blur = (
+            _drawn_returns(self.replayed),
+            _BLUR * real.returns.std() + 1e-3 * abs(real.returns.mean()),
+        )
         for edge in np.quantile(real.returns, _SHARES):
             share = float(real.weights @ (real.returns <= edge))
-            nearest = float(np.clip(share, np.mean(replayed <= edge - blur), np.mean(replayed <= edge + blur)))
+            nearest = float(
+                np.clip(share, np.mean(replayed <= edge - blur), np.mean(replayed <= edge + blur))
+            )
             if not _agree(share, real.count, nearest, len(replayed)):
                 return (
                     "The model does not reproduce how the returns of the logged episodes are spread. Run the "
@@ -93,7 +98,9 @@ class Stories:
         batch = Transitions(
             *(rows.observations, rows.actions, rows.rewards, rows.next_observations, rows.terminated),
             starts=rows.times == 0,
-            endings=np.select([rows.terminated, rows.lasts], [Ending.TERMINAL, Ending.TIME_LIMIT], Ending.NONE),
+            endings=np.select(
+                [rows.terminated, rows.lasts], [Ending.TERMINAL, Ending.TIME_LIMIT], Ending.NONE
+            ),
             observation_space=self.log.observation_space,
             action_space=self.log.action_space,
         )

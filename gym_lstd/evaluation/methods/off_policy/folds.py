@@ -40,10 +40,14 @@ class Evidence:
 class Fold:
     """Some rows of a log, and a model that was fitted without them."""
 
-    def __init__(self, log: Transitions, rows: IntArray, model: LearnedModel, rng: np.random.Generator) -> None:
+    def __init__(
+        self, log: Transitions, rows: IntArray, model: LearnedModel, rng: np.random.Generator
+    ) -> None:
         self.rows, self.model = rows, model
         self.batch = batch = log[rows]
-        self.real = Outcome(batch.next_observations, batch.rewards, batch.rewards, batch.terminated, batch.durations)
+        self.real = Outcome(
+            batch.next_observations, batch.rewards, batch.rewards, batch.terminated, batch.durations
+        )
         self._drawn = [model(batch.observations, batch.actions, rng) for _ in range(_DRAWS)]
         self._inputs = model.inputs(batch.observations, batch.actions)
         self._stretch = np.ones(self._inputs.shape[1], np.float32)
@@ -58,7 +62,9 @@ class Fold:
         inputs = self.model.inputs(*spaces.take((imagined.rows.observations, imagined.rows.actions), drawn))
         members, cells = self._usable[self._cells.members], self._cells.of(inputs * self._stretch, rng)
         weights = np.zeros(len(self.rows))
-        weights[members] = np.bincount(cells, minlength=len(members))[:, np.newaxis] * total / count / members.shape[1]
+        weights[members] = (
+            np.bincount(cells, minlength=len(members))[:, np.newaxis] * total / count / members.shape[1]
+        )
         weights[self._usable] = balance(
             weights[self._usable], self._inputs[self._usable], total * inputs.mean(axis=0, dtype=np.float64)
         )
@@ -72,13 +78,16 @@ class Fold:
         return Evidence(
             weights=weights,
             surprises=known * (real - self.action_values(value, gamma, steps_left)),
-            reward_surprises=self.batch.rewards - np.mean([draw.mean_rewards for draw in self._drawn], axis=0),
+            reward_surprises=self.batch.rewards
+            - np.mean([draw.mean_rewards for draw in self._drawn], axis=0),
             bellman_errors=known * (real - value(self.batch.observations, steps_left)),
         )
 
     def action_values(self, value: ImaginedValue, gamma: float, steps_left: FloatArray) -> FloatArray:
         """What the model expects of each row's reward and next value."""
-        return np.asarray(np.mean([backed_up(draw, value, gamma, steps_left) for draw in self._drawn], axis=0))
+        return np.asarray(
+            np.mean([backed_up(draw, value, gamma, steps_left) for draw in self._drawn], axis=0)
+        )
 
 
 def backed_up(outcome: Outcome, value: ImaginedValue, gamma: float, steps_left: FloatArray) -> FloatArray:

@@ -37,7 +37,11 @@ def ratios(target: Policy, log: Transitions, rng: np.random.Generator) -> FloatA
 
 
 def from_models(
-    committee: Committee, assessment: Assessment, target: Policy, steps_left: FloatArray, rng: np.random.Generator
+    committee: Committee,
+    assessment: Assessment,
+    target: Policy,
+    steps_left: FloatArray,
+    rng: np.random.Generator,
 ) -> Guide:
     """Each row's guesses come from the model that has not seen it."""
     log, gamma = committee.log, assessment.imagined.estimand.gamma
@@ -56,7 +60,9 @@ def from_models(
     return Guide(*guesses)
 
 
-def from_value(value: ValueFunction, log: Transitions, target: Policy, steps_left: FloatArray, rng: np.random.Generator) -> Guide:
+def from_value(
+    value: ValueFunction, log: Transitions, target: Policy, steps_left: FloatArray, rng: np.random.Generator
+) -> Guide:
     """The guesses of a model-free fit, whose advantages average zero over the target's actions."""
 
     def left(steps: FloatArray) -> FloatArray | None:

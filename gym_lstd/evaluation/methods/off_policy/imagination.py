@@ -49,7 +49,9 @@ class Imagined:
     def by(self, member: int) -> "Imagined":
         """One model's episodes."""
         rows, own = self.rows[self.rows.members == member], self.members == member
-        return Imagined(replace(rows, episodes=(own.cumsum() - 1)[rows.episodes]), self.origins[own], self.estimand)
+        return Imagined(
+            replace(rows, episodes=(own.cumsum() - 1)[rows.episodes]), self.origins[own], self.estimand
+        )
 
     @property
     def steps_left(self) -> FloatArray:
@@ -105,10 +107,14 @@ class Imagined:
         if not cut.any():
             return np.zeros(0)
         late = cut | (rows.times >= _LATE * reach(self.estimand))
-        paid, lasted = (np.bincount(rows.episodes, x * late)[rows.episodes[cut]] for x in (rows.mean_rewards, 1))
+        paid, lasted = (
+            np.bincount(rows.episodes, x * late)[rows.episodes[cut]] for x in (rows.mean_rewards, 1)
+        )
         keeps = np.mean((self.estimand.gamma**rows.durations * ~rows.terminated)[late])
         steps = self.left_at_cuts / rows.durations[late].mean()
-        return np.asarray(paid / lasted * ((1 - keeps**steps) / (1 - keeps) if keeps < 1 else steps.clip(max=1e9)))
+        return np.asarray(
+            paid / lasted * ((1 - keeps**steps) / (1 - keeps) if keeps < 1 else steps.clip(max=1e9))
+        )
 
     @cached_property
     def to_go(self) -> FloatArray:

@@ -48,7 +48,9 @@ class Weighting:
         self._fading = estimand.gamma**times * (log.steps == log.positions()[0]) * (self.steps_left > 0)
         with np.errstate(over="ignore", invalid="ignore"):
             links = np.append(ratios[1:], 0) * log.continues
-            self._after = np.nan_to_num(discounted_sums(ratios * log.starts, links, ahead=False)).clip(max=1e100)
+            self._after = np.nan_to_num(discounted_sums(ratios * log.starts, links, ahead=False)).clip(
+                max=1e100
+            )
         self._before = np.where(log.starts, 1, np.roll(self._after, 1))
 
     def is_reliable(self) -> bool:

@@ -40,7 +40,12 @@ class Replay:
 
     @classmethod
     def of(
-        cls, log: Transitions, models: Sequence[Model], estimand: Estimand, n_steps: int, rng: np.random.Generator
+        cls,
+        log: Transitions,
+        models: Sequence[Model],
+        estimand: Estimand,
+        n_steps: int,
+        rng: np.random.Generator,
     ) -> "Replay | None":
         """Over as many steps as nearly all logged episodes are known for. None if they are too few."""
         if log.starts.sum() < _FEWEST_EPISODES:

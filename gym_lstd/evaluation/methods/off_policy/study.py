@@ -90,7 +90,9 @@ class Study:
         with progress_setting(self.options.progress):
             opinion = self._with_weighting(self._opinion(target, estimand), target, estimand)
         concerns = [*opinion.diagnostics.concerns, *opinion.cautions]
-        answer = Answer(opinion.start, opinion.fit, opinion.method, concerns, opinion.alternatives, off_policy=True)
+        answer = Answer(
+            opinion.start, opinion.fit, opinion.method, concerns, opinion.alternatives, off_policy=True
+        )
         if events is None or opinion.start is None:
             return answer
         logger = self.logger(estimand, events)
@@ -107,7 +109,9 @@ class Study:
         for last in 1000, len(self.log):
             for first in range(0, min(last, len(self.log)), _ROWS_COMPARED):
                 rows = slice(first, min(first + _ROWS_COMPARED, last))
-                if not Sample.of(self.log[rows], self.units[rows], estimand, target, self._rng(), own=False).on_policy:
+                if not Sample.of(
+                    self.log[rows], self.units[rows], estimand, target, self._rng(), own=False
+                ).on_policy:
                     return False
         return True
 
@@ -116,14 +120,18 @@ class Study:
         """Whether the user has left the method to us, and the log suits a model."""
         options, observations = self.options, spaces.leaves(self.log.observations)
         chosen = not options.automatic or options.features != "auto" or options.trace is not None
-        too_rich = any(a.ndim == 4 for a in observations) or sum(a[0].size for a in observations) > MAX_COORDINATES
+        too_rich = (
+            any(a.ndim == 4 for a in observations) or sum(a[0].size for a in observations) > MAX_COORDINATES
+        )
         return not (chosen or too_rich) and self.log.has_target.sum() >= _FEWEST_MODELLED
 
     @cached_property
     def _is_table(self) -> bool:
         if not isinstance(self.log.action_space, Discrete):
             return False
-        return not isinstance(table_or_coordinates(self.log[next(iter(deal(self.log, self._rng())))]), Flatten)
+        return not isinstance(
+            table_or_coordinates(self.log[next(iter(deal(self.log, self._rng())))]), Flatten
+        )
 
     @cached_property
     def _committee(self) -> Committee:
@@ -141,7 +149,9 @@ class Study:
         if self._is_table:
             table = self._tabular(target, estimand, starts)
             # States that are bare labels have nothing in common for a model to learn.
-            if table.diagnostics.uncovered <= _WELL_COVERED or isinstance(self.log.observation_space, Discrete):
+            if table.diagnostics.uncovered <= _WELL_COVERED or isinstance(
+                self.log.observation_space, Discrete
+            ):
                 return table
             return _blended(self._modelled(target, estimand, starts), table)
         model = self._modelled(target, estimand, starts)
@@ -151,11 +161,15 @@ class Study:
             return model
         free = self._model_free(target, estimand, starts)
         # It assumes as much of the observation as the model does, so the model's failure counts against it.
-        return _blended(model, replace(free, start=free.start and _doubted(free.start, model.replay.error**2 / 4)))
+        return _blended(
+            model, replace(free, start=free.start and _doubted(free.start, model.replay.error**2 / 4))
+        )
 
     def _model_free(self, target: Policy, estimand: Estimand, starts: Starts | None) -> _Opinion:
         rng = self._rng()
-        value = fit_value(self.log, self.units, estimand, starts, self.options, rng, policy=target, own=False).value
+        value = fit_value(
+            self.log, self.units, estimand, starts, self.options, rng, policy=target, own=False
+        ).value
         guide = partial(guides.from_value, value, self.log, target, rng=rng)
         return _Opinion(FREE, value.start, value.diagnostics, lambda: value, guide)
 
@@ -165,7 +179,9 @@ class Study:
             return opinion
 
         def episodes() -> Imagined:
-            origins = spaces.take(starts.observations, affordable_starts(starts.observations, 1, reach(estimand)))
+            origins = spaces.take(
+                starts.observations, affordable_starts(starts.observations, 1, reach(estimand))
+            )
             return imagine([self._table], target, origins, estimand, _REPLAYED_STEPS, self._rng(2))
 
         return self._replayed(replace(opinion, imagine=episodes), [self._table], estimand)
@@ -175,7 +191,11 @@ class Study:
         some = self._rng().permutation(len(log))[:500]
         anywhere = Starts(spaces.take(log.observations, some), np.arange(len(some)), np.ones(len(some)))
         found = committee.assess(target, estimand, starts or anywhere, rng)
-        if estimand.gamma == 1 and estimand.horizon is None and found.imagined.cut.sum() > len(found.imagined.origins) / 2:
+        if (
+            estimand.gamma == 1
+            and estimand.horizon is None
+            and found.imagined.cut.sum() > len(found.imagined.origins) / 2
+        ):
             raise UnsupportedError(
                 "At gamma = 1 the policy seems to go on for ever, so its values are not finite. Pass gamma < 1, "
                 "or a horizon."
@@ -194,9 +214,7 @@ class Study:
         start = _doubted(opinion.start, self._extrapolation(found.imagined, opinion.replay) ** 2)
         error = start.doubt + (start - found.plain).terms @ (start - found.plain).terms
         if getattr(target, "logged_only", False) and not log.terminated.all():
-            caution = (
-                "The target is known only in logged states, and elsewhere copies the nearest. Pass it as a function."
-            )
+            caution = "The target is known only in logged states, and elsewhere copies the nearest. Pass it as a function."
             opinion = replace(opinion, cautions=(*opinion.cautions, caution))
         return replace(opinion, start=start) if starts else replace(opinion, start=None, alternatives={})
 
@@ -229,10 +247,16 @@ class Study:
             return opinion
         weighted = weighting.estimate(opinion.guide(weighting.steps_left), self.units)
         rival = replace(opinion, method=WEIGHTING, start=weighted, imagine=None, alternatives={}, cautions=())
-        rival = replace(rival, diagnostics=replace(opinion.diagnostics, state_coverage=1.0, action_coverage=1.0))
+        rival = replace(
+            rival, diagnostics=replace(opinion.diagnostics, state_coverage=1.0, action_coverage=1.0)
+        )
         if opinion.diagnostics.blind or not self._can_model:
             return replace(opinion, alternatives=opinion.alternatives | {WEIGHTING: weighted})
-        if getattr(target, "logged_only", False) or self.log.terminated.all() or conflict(opinion.start, weighted):
+        if (
+            getattr(target, "logged_only", False)
+            or self.log.terminated.all()
+            or conflict(opinion.start, weighted)
+        ):
             alternatives = opinion.alternatives | {opinion.method: opinion.start}
             trusted = not conflict(opinion.start, weighted)
             return replace(rival, alternatives=alternatives, imagine=opinion.imagine if trusted else None)

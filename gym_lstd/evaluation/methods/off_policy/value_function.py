@@ -43,7 +43,9 @@ def value_function(
 
     checked = value.held_out[:POOL]
     rows = imagined.rows[checked]
-    returns = imagined.returns_beyond(value(imagined.rows[imagined.cut].next_observations, imagined.left_at_cuts))
+    returns = imagined.returns_beyond(
+        value(imagined.rows[imagined.cut].next_observations, imagined.left_at_cuts)
+    )
     misses = returns[checked] - value(rows.observations, imagined.steps_left[checked])
     unsupported = novel_states(committee.models[0], rows.observations, rng)
     margin = _MARGIN * np.ptp(returns)
@@ -82,7 +84,10 @@ def _advantage(
         return np.asarray(expected - value(folds[member].batch.observations, left))
 
     members = range(int(np.ceil(min(_MOST_PAIRS / len(folds[0].rows), N_FOLDS))))
-    rows, targets = np.concatenate([folds[k].rows for k in members]), np.concatenate([gains(k) for k in members])
+    rows, targets = (
+        np.concatenate([folds[k].rows for k in members]),
+        np.concatenate([gains(k) for k in members]),
+    )
     matrix = as_matrix(spaces.take((log.observations, log.actions), rows))
     discrete = np.concatenate([limits(space)[2] for space in (log.observation_space, log.action_space)])
     actions = np.arange(len(limits(log.observation_space)[2]), len(discrete))

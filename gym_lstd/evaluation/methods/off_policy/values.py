@@ -40,7 +40,9 @@ class ImaginedValue:
 
     def __call__(self, observations: Batch, steps_left: FloatArray) -> FloatArray:
         states = observations if self.features.horizon is None else (observations, steps_left)
-        return np.asarray(self.features.combine(states, self.fit.coef) + self.fit.intercept) * (steps_left > 0)
+        return np.asarray(self.features.combine(states, self.fit.coef) + self.fit.intercept) * (
+            steps_left > 0
+        )
 
 
 def fit_imagined_value(
@@ -89,7 +91,9 @@ def _problem(
 ) -> Problem:
     """LSTD's system on the early rows of some whole episodes."""
     rows = imagined.rows
-    fitted = np.flatnonzero((allowed if allowed.any() else ~allowed) & (imagined.far_from_cut | imagined.branches))
+    fitted = np.flatnonzero(
+        (allowed if allowed.any() else ~allowed) & (imagined.far_from_cut | imagined.branches)
+    )
     order = rng.permutation(len(imagined.origins))[rows.episodes[fitted]]
     fitted = fitted[order <= np.sort(order)[:most][-1]]
     return Problem(
