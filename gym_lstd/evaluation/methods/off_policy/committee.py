@@ -15,7 +15,7 @@ from gym_lstd.evaluation.methods.off_policy.blending import correct
 from gym_lstd.evaluation.methods.off_policy.folds import Evidence, Fold
 from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, affordable_starts, imagine, reach
 from gym_lstd.evaluation.methods.off_policy.values import ImaginedValue, fit_imagined_value
-from gym_lstd.models import QUICK, LearnedModel
+from gym_lstd.models import QUICK, THOROUGH, LearnedModel
 from gym_lstd.models.folds import deal
 from gym_lstd.policies import Policy
 from gym_lstd.progress import progress_bar
@@ -25,6 +25,8 @@ from gym_lstd.transitions import Transitions
 N_FOLDS = 4
 _MOST_SCORED_ENTRIES = 6_000_000
 _STEPS_PER_ROW, _FEWEST_STEPS, _MOST_STEPS = 15, 20_000, 200_000
+_SMALL_LOG = 6000
+_VALUE_EFFORT = replace(QUICK, most_passes=8)
 _NOVEL = 1.5
 _PROBES = 2500
 _TAIL_DOUBT = 0.3
@@ -56,9 +58,10 @@ class Committee:
         width = sum(array[0].size for array in spaces.leaves((log.observations, log.actions)))
         n_rounds = 1 + len(log) * width // _MOST_SCORED_ENTRIES
         parts = deal(log, N_FOLDS * n_rounds, rng)
+        effort = THOROUGH if len(log) > _SMALL_LOG else replace(THOROUGH, hidden=(56, 56, 56))
         with progress_bar("Fitting models", N_FOLDS) as bar:
             for part in range(N_FOLDS):
-                model = LearnedModel(log[parts % N_FOLDS != part], rng)
+                model = LearnedModel(log[parts % N_FOLDS != part], rng, effort)
                 self.folds.append(Fold(log, np.flatnonzero(parts == part), model, rng))
                 bar.update()
         self.models = [fold.model for fold in self.folds]
@@ -78,7 +81,7 @@ class Committee:
         values, found, novel = [], np.zeros((4, len(self.log))), []
         for member, fold in enumerate(self.folds):
             own = imagined.by(member)
-            values.append(fit_imagined_value(own, fold.model.state, [QUICK], rng))
+            values.append(fit_imagined_value(own, fold.model.state, [_VALUE_EFFORT], rng))
             found[:, fold.rows] = list(vars(fold.evidence(own, values[-1], rng)).values())
             novel.append(self._novel_shares(own, fold.model, rng))
         evidence = Evidence(found[0] / N_FOLDS, *found[1:])

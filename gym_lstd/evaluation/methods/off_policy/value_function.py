@@ -17,7 +17,7 @@ from gym_lstd.models.losses import Squares
 from gym_lstd.models.perceptron import Perceptron, train
 from gym_lstd.policies import Policy, seeded_global_random
 
-_ROUNDS = [Effort((64, 64, 64), steps, most_passes=6) for steps in (300, 300, 1000)]
+_ROUNDS = [Effort((64, 64, 64), 100 * passes, passes) for passes in (3, 3, 10)]
 _BRANCH_STEPS = 25
 _MARGIN = 0.1  # of the range of imagined returns
 _MOST_PAIRS = 20_000

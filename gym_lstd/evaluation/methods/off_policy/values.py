@@ -67,7 +67,7 @@ def fit_imagined_value(
         drawn = _draw(imagined.visits * usable, usable, _ROWS_PER_STEP * effort.most_steps, rng)
         targets = Squares(((returns[drawn, np.newaxis] - centre) / unit).astype(np.float32))
         inputs = features.inputs(imagined.states(drawn))
-        train(network, inputs, targets, held_out[drawn], effort.steps(len(drawn)), rng)
+        train(network, inputs, targets, held_out[drawn], effort.steps(len(rows) // 2), rng)
 
     checked = drawn[held_out[drawn]] if held_out[drawn].any() else drawn
     problem = _problem(imagined, features, ~held_out, min(len(drawn), _MOST_SOLVED), rng)
