@@ -1,7 +1,6 @@
 """Logged experience: one row per step."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -10,36 +9,27 @@ from numpy.typing import ArrayLike
 
 from gym_lstd import spaces, storage
 from gym_lstd.checks import (
-    BoolArray,
-    FloatArray,
     IntArray,
     as_count,
     as_flags,
-    as_gamma,
     as_numbers,
     as_vector,
 )
-from gym_lstd.display import Card, Displayed
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.spaces import Batch, Space
 from gym_lstd.storage.schema import stored
 from gym_lstd.transitions import checked, rearranging, tabular
-from gym_lstd.transitions.layout import Ending, Marks, after, rows_behind
+from gym_lstd.transitions.fields import PER_ROW, WHOLE, Fields
+from gym_lstd.transitions.layout import Ending, Marks
 from gym_lstd.transitions.reading import is_in_order, read_episodes
 from gym_lstd.transitions.repairs import RESET_NOTE, Rows, reset_rows
 
 if TYPE_CHECKING:
     import pandas
 
-_PER_ROW = (
-    "observations actions rewards next_observations terminated truncated durations starts "
-    "episodes steps endings next_known masks next_masks action_probabilities extras"
-)
-_WHOLE = "observation_space action_space time_limit names categories action_labels roles notes"
 
-
-@stored("transitions", f"{_PER_ROW} {_WHOLE}")
-class Transitions(Displayed):
+@stored("transitions", f"{PER_ROW} {WHOLE}")
+class Transitions(Fields):
     """A checked batch of transitions, and the episodes that they form.
 
     Whatever is not given is read from the rows. Common faults of a log are repaired, each with a sentence
@@ -152,8 +142,8 @@ class Transitions(Displayed):
         reading = read_episodes(rows, marks, in_order)
         self.episodes, self.steps = reading.layout.episodes, reading.layout.steps
         self.endings, self.time_limit = reading.layout.endings, reading.layout.time_limit
-        self.starts: BoolArray = self.steps == 0
-        self.continues: BoolArray = self.endings == Ending.NONE
+        self.starts = self.steps == 0
+        self.continues = self.endings == Ending.NONE
         self.truncated = self.truncated | (self.endings == Ending.TIME_LIMIT)
         self.next_known[reading.next_unknown] = False
         self.notes = tuple(dict.fromkeys([*self.notes, *reading.notes]))
@@ -171,18 +161,6 @@ class Transitions(Displayed):
         members = None if marks.environments is None else marks.environments[kept]
         return Marks(self.terminated, self.truncated, time_limit=marks.time_limit, environments=members)
 
-    def __len__(self) -> int:
-        return len(self.rewards)
-
-    def card(self) -> Card:
-        counts = np.bincount(self.endings, minlength=len(Ending))[1:]
-        kinds = ("terminal", f"at the time limit of {self.time_limit}".removesuffix(" of None"), "stopped")
-        endings = ", ".join(f"{count:,} {kind}" for count, kind in zip(counts, kinds, strict=True) if count)
-        rows = [*self.roles.items(), ("endings", endings)] if self.roles else []
-        return Card(
-            f"Transitions({len(self):,} rows in {self.n_episodes:,} episodes)", rows, notes=self.notes
-        )
-
     def __getitem__(self, rows: ArrayLike | slice) -> "Transitions":
         """The rows chosen by a slice, a mask or indices. One that loses its successor becomes STOPPED."""
         chosen = np.atleast_1d(np.arange(len(self))[rows])
@@ -191,15 +169,6 @@ class Transitions(Displayed):
         columns["endings"][parted & self.continues[chosen]] = Ending.STOPPED
         columns["episodes"] += np.cumsum(np.diff(chosen, prepend=-1) < 1) * self.n_episodes
         return Transitions(**columns, **self.description())
-
-    def columns(self) -> dict[str, Batch]:
-        """Everything that has one entry per row, under the constructor's names."""
-        columns = {name: vars(self).get(name) for name in _PER_ROW.split()}
-        return {name: column for name, column in columns.items() if column is not None and len(column)}
-
-    def description(self) -> dict[str, Batch]:
-        """Everything else that the constructor takes, such as the spaces and the names."""
-        return {name: getattr(self, name) for name in _WHOLE.split()}
 
     def replace(self, **changes: object) -> "Transitions":
         """A batch with these arguments of the constructor changed."""
@@ -228,25 +197,3 @@ class Transitions(Displayed):
         if not find_spec("pandas"):
             raise UnsupportedError("to_frame needs pandas. Install it, or save the log as Parquet or CSV.")
         return tabular.as_arrow(self).to_pandas()
-
-    def discounts(self, gamma: float) -> FloatArray:
-        """The weight of each next state's value: 0 after termination, else gamma ** duration."""
-        return np.where(self.terminated, 0.0, as_gamma(gamma) ** self.durations)
-
-    @property
-    def n_episodes(self) -> int:
-        return int(self.episodes[-1]) + 1
-
-    @property
-    def has_target(self) -> BoolArray:
-        """The rows that give a Bellman equation: those that terminate, or whose next state is known."""
-        return self.next_known | self.terminated
-
-    @cached_property
-    def pieces(self) -> IntArray:
-        """A number per row, from 0, that rises at each break. An episode that lost rows has several."""
-        return np.cumsum(after(~self.continues)) - 1
-
-    def positions(self) -> tuple[IntArray, IntArray]:
-        """For each row, how many rows of its piece come before it, and the last row of that piece."""
-        return rows_behind(self.continues), np.flatnonzero(~self.continues)[self.pieces]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,15 +9,13 @@ from gym_lstd import spaces
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import ordering
+from gym_lstd.transitions.fields import Fields
 from gym_lstd.transitions.layout import Ending, after, rows_behind, shared_length
-
-if TYPE_CHECKING:
-    from gym_lstd.transitions.batch import Transitions
 
 _LAYOUT = ("starts", "episodes", "steps", "endings")
 
 
-def joined(batches: Sequence["Transitions"]) -> dict[str, Batch]:
+def joined(batches: Sequence[Fields]) -> dict[str, Batch]:
     if not batches:
         raise InvalidInputError("There are no batches to join. Pass at least one.")
     description = _shared_description(batches)
@@ -53,7 +50,7 @@ def joined(batches: Sequence["Transitions"]) -> dict[str, Batch]:
     return dict(columns | description | {"episodes": np.cumsum(begins)})
 
 
-def _shared_description(batches: Sequence["Transitions"]) -> dict[str, Batch]:
+def _shared_description(batches: Sequence[Fields]) -> dict[str, Batch]:
     descriptions = [batch.description() for batch in batches]
     shared: dict[str, Batch] = {}
     for name, first in descriptions[0].items():
@@ -68,7 +65,7 @@ def _shared_description(batches: Sequence["Transitions"]) -> dict[str, Batch]:
     return shared | {"notes": [note for batch in batches for note in batch.notes]}
 
 
-def _carries_on(left: "Transitions", right: "Transitions") -> bool:
+def _carries_on(left: Fields, right: Fields) -> bool:
     """Whether the first row of `right` is the step after the last of `left`."""
     reached = spaces.take(left.next_observations, slice(-1, None))
     if left.terminated[-1] or left.truncated[-1] or not left.next_known[-1]:
@@ -83,7 +80,7 @@ def _carries_on(left: "Transitions", right: "Transitions") -> bool:
     )
 
 
-def ordered(batch: "Transitions") -> dict[str, Batch] | None:
+def ordered(batch: Fields) -> dict[str, Batch] | None:
     """None if the rows are in order already."""
     ended = batch.terminated | batch.truncated
     has_starts = batch.starts.any()

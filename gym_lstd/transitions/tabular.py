@@ -14,12 +14,11 @@ from gym_lstd.errors import FileFormatError
 from gym_lstd.spaces import Batch, Space
 from gym_lstd.storage.files import as_path
 from gym_lstd.storage.records import Decoder, Encoder
+from gym_lstd.transitions.fields import Fields
 from gym_lstd.transitions.layout import Ending
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-    from gym_lstd.transitions.batch import Transitions
 
 _METADATA = b"gym_lstd"
 _STATED = ("observation_space", "action_space", "time_limit", "names", "notes")
@@ -74,7 +73,7 @@ def observed_columns(
     return columns
 
 
-def as_arrow(log: "Transitions") -> "pa.Table":
+def as_arrow(log: Fields) -> "pa.Table":
     import pyarrow as pa
 
     def own(name: str) -> str:
@@ -119,7 +118,7 @@ def table_suffix(path: storage.FilePath) -> str | None:
     return suffix if suffix in (".parquet", *_DELIMITERS) else None
 
 
-def write(log: "Transitions", path: storage.FilePath) -> None:
+def write(log: Fields, path: storage.FilePath) -> None:
     import pyarrow as pa
     import pyarrow.csv
     import pyarrow.parquet
@@ -127,7 +126,9 @@ def write(log: "Transitions", path: storage.FilePath) -> None:
     table, suffix = as_arrow(log), table_suffix(path)
     with storage.replacing(path) as file:
         if suffix == ".parquet":
-            pyarrow.parquet.write_table(table.replace_schema_metadata({_METADATA: _described(log)}), file)
+            pyarrow.parquet.write_table(
+                table.replace_schema_metadata({_METADATA: _described(log, table.column_names)}), file
+            )
             return
         table = pa.table({_as_text(name): _for_text_file(table[name]) for name in table.column_names})
         compression = _COMPRESSIONS.get(Path(path).suffix)
@@ -154,11 +155,11 @@ def _for_text_file(column: "pa.ChunkedArray") -> "pa.ChunkedArray | pa.Array":
     )
 
 
-def _described(log: "Transitions") -> str:
+def _described(log: Fields, columns: list[str]) -> str:
     encoder = Encoder()
     record = encoder.encode({name: getattr(log, name) for name in _STATED})
     arrays = {name: (array.tolist(), array.dtype.name) for name, array in encoder.arrays.items()}
-    return json.dumps({"record": record, "arrays": arrays, "columns": as_arrow(log[:1]).column_names})
+    return json.dumps({"record": record, "arrays": arrays, "columns": columns})
 
 
 def stated_in(schema: "pa.Schema") -> dict[str, Batch]:

@@ -236,6 +236,36 @@ def test_a_bandit_log():
     assert (np.array(log.action_labels)[log.actions] == table.arm).all()
 
 
+@pytest.mark.parametrize("keys", [(), ("t",), ("global_step",), ("env_id",), ("env_id", "t")])
+@pytest.mark.parametrize("following", [(), ("next_obs",)])
+def test_environments_that_take_turns(keys, following):
+    table = frame("episode", "t", "done", "next_obs")
+    members = [
+        rows[:250].assign(env_id=env, global_step=range(250))
+        for env, rows in table.groupby(table.episode % 4)
+    ]
+    mixed = pd.concat(members).sort_values("global_step", kind="stable")
+    log = read_log(mixed[["obs", "action", "reward", "done", *keys, *following]])
+    assert np.array_equal(log.observations, np.stack(pd.concat(members).obs))
+    assert np.array_equal(log.steps, pd.concat(members).t)
+    assert log.time_limit == 25
+
+
+def test_clocks_of_several_kinds(orders):
+    expected = read_log(orders)
+    dates = pd.Timestamp("2024-01-20") + pd.to_timedelta(orders.day, "D")
+    for table in (
+        orders.assign(date=dates, store=orders.index // 20 * 1.0),
+        orders.assign(day=dates).sample(frac=1, random_state=0),
+        orders.drop(columns="day").assign(date=dates.dt.strftime("%d/%m/%Y"))[::-1],
+        orders.drop(columns=["store", "day"]).assign(time=orders.day * 0.02),
+    ):
+        assert_same(read_log(table), expected, next_known=False)
+    by_month = orders.assign(day=dates.dt.day).rename(columns={"store": "episode"})
+    assert (read_log(by_month).rewards == orders.reward).all()
+    assert read_log(orders.assign(day=dates).drop(index=5)).steps[5] == 6
+
+
 def test_lost_rows_keep_their_steps():
     kept = np.random.default_rng(0).random(len(truth())) > 0.05
     log = read_log(frame("episode", "t", "done")[kept])
@@ -276,6 +306,7 @@ def test_csv_as_people_save_it(tmp_path, orders, spoil):
         (lambda t: t.assign(done=2), "row 0 .*'done' holds 2"),
         (lambda t: t.assign(propensity=0), "row 0 .*probability of 0"),
         (lambda t: t.rename(columns={"demand": "stock"}), "two columns called 'stock'"),
+        (lambda t: t.assign(region=t.region.mask(t.index == 2, "North.")), "row 2 .*Spell them alike"),
         (lambda t: t[:0], "no rows"),
     ],
 )

@@ -1,6 +1,7 @@
 """Columns as observations, actions, masks and action probabilities."""
 
 from dataclasses import dataclass
+from unicodedata import normalize
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -15,6 +16,7 @@ from gym_lstd.spaces import Space
 MOST_LABELS = 1000
 _MOST_STATES = 100_000
 _ROWS_PER_ACTION = 20
+_STRAY = 20  # times rarer than its twin
 _BLOCK_ROWS = 8192
 _LONGEST_LABEL = 64
 
@@ -103,7 +105,21 @@ def _shared_labels(table: Table, name: str, columns: list[Column]) -> list[str]:
             f"Column {name!r} has {len(labels):,} different labels, past the limit of {MOST_LABELS:,}. Group "
             "the rare ones, or leave the column out."
         )
+    _require_one_spelling(table, name, columns[0])
     return labels
+
+
+def _require_one_spelling(table: Table, name: str, column: Column) -> None:
+    """Refuse a rare label that is a common one but for its case, its accents' form or a stray mark."""
+    labels = column.labels or ()
+    counts, spellings = np.bincount(column.values, minlength=len(labels)), dict[str, int]()
+    for code in np.argsort(-counts).tolist():
+        usual = spellings.setdefault(normalize("NFKC", labels[code]).casefold().strip(".\0"), code)
+        if 0 < counts[code] < counts[usual] / _STRAY:
+            row = int((column.values == code).argmax())
+            table.refuse(
+                name, row, f"holds {labels[code]!r} where others hold {labels[usual]!r}. Spell them alike."
+            )
 
 
 def _lone_space(

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gym_lstd.data.readers import leaks
+from gym_lstd.data.readers import keys, leaks
 from gym_lstd.data.readers.endings import FLAGS, holds_endings
-from gym_lstd.data.readers.order import with_keys
 from gym_lstd.data.readers.roles import Roles, find_roles, next_columns, summarise, words
 from gym_lstd.data.readers.table import Table
 from gym_lstd.data.readers.timeline import Timeline, timeline
@@ -23,21 +22,26 @@ class Choice:
     Attributes:
         pairs: each observed column, and that of its next values or None.
         length: the rows in every episode, where nothing in the table marks episodes.
+        turns: how many environments share the rows in turn, where no column says so.
     """
 
     roles: Roles
     pairs: dict[str, str | None]
     ignored: list[str]
     length: int | None
+    turns: int
     notes: list[str]
 
-    def applied_to(self, line: Timeline) -> Timeline:
-        if self.length is None:
-            return line
-        steps = rows_behind(
-            ~np.roll(line.breaks, -1) if self.length > 1 else np.zeros(len(line.table), np.bool_)
-        )
-        return replace(line, begins=steps % self.length == 0, steps=steps % self.length)
+    def timeline(self, table: Table) -> Timeline:
+        """For another part of the table that this was chosen on."""
+        return _cut_into(timeline(keys.with_turns(table, self.turns), self.roles), self.length)
+
+
+def _cut_into(line: Timeline, length: int | None) -> Timeline:
+    if length is None:
+        return line
+    steps = rows_behind(~np.roll(line.breaks, -1)) % length
+    return replace(line, begins=steps == 0, steps=steps)
 
 
 def named_roles(table: Table, given: Roles) -> Roles:
@@ -48,12 +52,11 @@ def named_roles(table: Table, given: Roles) -> Roles:
     for role in ("mask", "next_mask"):  # a lone mask is another library's word for "not done"
         if role in roles and sum(table.column(name).values[0].size for name in roles[role]) == 1:
             del roles[role]
-    return with_keys(table, roles)
+    return keys.with_keys(table, roles, step_is_given="step" in given)
 
 
 def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, Timeline]:
     roles, notes, length = named_roles(table, given), [], None
-    line = timeline(table, roles)
     later = next_columns(table.names)
     is_guessed = "observation" not in roles and "observation" not in given
     if is_guessed and "ending" in roles and later:  # as `to_frame` writes
@@ -64,6 +67,12 @@ def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, 
         observed = [name for name in leaks.candidates(table, roles) if name not in later.values()]
 
     has_next = "next_observation" in roles or any(name in later for name in observed)
+    is_keyed = has_next or "episode" in roles or "environment" in roles
+    turns = 1 if is_keyed else keys.count_taking_turns(table, observed)
+    if turns > 1:
+        table, roles["environment"] = keys.with_turns(table, turns), [keys.TURN]
+        notes.append(f"The rows of {turns:,} environments took turns, and are now apart.")
+    line = timeline(table, roles)
     if (
         not any(role in roles for role in ("episode", "start", *FLAGS))
         and line.finals is None
@@ -87,7 +96,7 @@ def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, 
                 "Nothing marks episodes, so the rows are taken as one run. If they are not, pass episode=, or "
                 "time_limit= with the steps in each."
             )
-    line = Choice(roles, {}, [], length, []).applied_to(line)
+    line = _cut_into(line, length)
 
     if is_guessed and observed:
         withheld = leaks.Evidence(line.table, roles, observed, line.breaks).leaks(paired=list(later))
@@ -105,7 +114,9 @@ def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, 
     roles["observation"] = observed
     pairs = _pairs(observed, roles.pop("next_observation", None), later)
     used = {name for role, names in roles.items() if role != "ignore" for name in names} | set(pairs.values())
-    return Choice(roles, pairs, [name for name in table.names if name not in used], length, notes), line
+    return Choice(
+        roles, pairs, [name for name in table.names if name not in used], length, turns, notes
+    ), line
 
 
 def _sequential_owner(table: Table, roles: Roles, observed: list[str]) -> str | None:

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.data.readers import cells
-from gym_lstd.data.readers.roles import Roles, words
+from gym_lstd.data.readers.roles import Roles, next_columns, words
 from gym_lstd.data.readers.table import Table
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.transitions.layout import after, changes
 
-_CALENDAR = ("day", "week", "month", "period", "hour", "round", "turn", "tick", "year", "quarter", "stage")
 _TIMES = {"timestamp", "time", "datetime", "date", "ts", "at"}
 _DATE_FORMATS = [
     f"{date}{time}"
@@ -44,56 +43,13 @@ class Ordered:
     is_counter: bool = False
 
 
-def with_keys(table: Table, roles: Roles) -> Roles:
-    """The roles, with a column such as day for the step and one such as store for the episode if they fit."""
-    taken = {name for role, names in roles.items() for name in names}
-    free = [name for name in table.names if name not in taken]
-    clocks = roles.get("step") or [name for name in free if words(name)[:1] and _is_calendar(name)]
-    groups = _groups(table, roles)
-    for name in clocks:
-        column = table.readable(name)
-        if column is None or column.values.ndim > 1 or (column.labels and "step" not in roles):
-            continue
-        times = (
-            np.unique(column.values, return_inverse=True)[1]
-            if groups is None or "step" not in roles
-            else None
-        )
-        if times is None or _repeats(groups, times) < _RARE:
-            return roles | {"step": [name]}
-        if groups is None and (owner := _owner(table, [other for other in free if other != name], times)):
-            return roles | {"step": [name], "episode": [owner]}
-        if (np.diff(times) == 1).mean() > _MOSTLY and groups is None:
-            return roles | {"step": [name]}
-    return roles
-
-
-def _is_calendar(name: str) -> bool:
-    first, *rest = words(name)
-    is_count = first in _CALENDAR and set(rest) <= {"id", "index", "number", "no", "num"}
-    return is_count or bool(rest and rest[-1] in ("date", "timestamp", "at"))
-
-
-def _repeats(groups: IntArray | None, times: IntArray) -> float:
+def repeats(groups: IntArray | None, times: IntArray) -> float:
+    """The share of rows whose group has had their time before."""
     pairs = np.sort(times if groups is None else groups * (times.max() + 1) + times)
     return float((pairs[1:] == pairs[:-1]).sum() / len(pairs))
 
 
-def _owner(table: Table, names: list[str], times: IntArray) -> str | None:
-    """The column of labels, with the fewest of them, that never has the same time twice."""
-    counts = {}
-    for name in names:
-        column = table.readable(name)
-        if column is not None and column.values.ndim == 1 and column.values.dtype.kind in "iu":
-            labels, groups = np.unique(column.values, return_inverse=True)
-            if len(labels) <= len(table) / 2 and _repeats(groups, times) < _RARE / 10:
-                order = np.lexsort((times, groups))
-                if (np.diff(times[order]) == 1)[~changes(groups[order])[1:]].mean() > _MOSTLY:
-                    counts[name] = len(labels)
-    return min(counts, key=counts.__getitem__, default=None)
-
-
-def _groups(table: Table, roles: Roles) -> IntArray | None:
+def groups_of(table: Table, roles: Roles) -> IntArray | None:
     """A number for each row's environment and episode, which sorts as they do."""
     groups = None
     for name in [*roles.get("environment", ()), *roles.get("episode", ())]:
@@ -106,7 +62,7 @@ def _groups(table: Table, roles: Roles) -> IntArray | None:
 
 
 def in_order(table: Table, roles: Roles) -> Ordered:
-    groups = _groups(table, roles)
+    groups = groups_of(table, roles)
     name = roles["step"][0] if "step" in roles else None
     clock = None if name is None else _clock(table, name, roles)
     if len(table.origins) > 1:
@@ -146,7 +102,8 @@ def _by_time(
     if not len(ties):
         return order
     order, are_common = np.argsort(keys, kind="stable"), len(ties) > _RARE * len(table)
-    if is_counter and are_common and "episode" not in roles:
+    restarts = is_counter or (clock[1:] > clock[:-1]).mean() > _MOSTLY
+    if restarts and are_common and "episode" not in roles:
         return None
     if is_counter or ("episode" in roles and not are_common):  # a coarse clock may show one time twice
         _refuse_duplicate(table, roles, *order[ties[0] - 1 : ties[0] + 1])
@@ -173,7 +130,7 @@ def _by_file(
         has_marks = any(role in roles for role in ("terminated", "truncated", "done", "start", "step"))
         return None if has_marks or len(firsts) == len(table) else files
     if clock is not None:
-        afresh = _repeats(np.unique(groups, return_inverse=True)[1], np.unique(clock, return_inverse=True)[1])
+        afresh = repeats(np.unique(groups, return_inverse=True)[1], np.unique(clock, return_inverse=True)[1])
         return files << 32 | groups if afresh > _RARE else groups
     return files << 32 | groups if len(set(np.minimum.reduceat(groups, firsts))) < len(firsts) else groups
 
@@ -217,38 +174,58 @@ def _dates(table: Table, name: str, labels: pa.Array, codes: IntArray) -> IntArr
 
 def count_steps(ordered: Ordered, roles: Roles, ended: BoolArray) -> tuple[BoolArray | None, IntArray | None]:
     """Where episodes begin and each row's step, as far as the episode and step columns tell."""
-    begins, clock, table = ordered.begins, ordered.clock, ordered.table
-    if clock is None or not ordered.is_counter:
-        return (None if begins is None else begins | after(ended)), None
-    if clock.dtype.kind == "f":
-        clock = np.where(np.isinf(clock), np.roll(clock, 1) + 1, clock)
-    clock = clock.astype(np.int64, copy=False)
-    if "ending" in roles:
-        return begins, clock
-    rises = np.diff(clock, prepend=clock[0])
-    stated = after(ended) if begins is None else begins | after(ended)
-    if "episode" not in roles and rises.any():
-        if ((rises <= 0) & ~stated).mean() > 0.5 or ((rises == 0) & ~stated).mean() > _RARE:
-            raise InvalidInputError(
-                f"The steps in column {roles['step'][0]!r} of {table.name} repeat and are not in order, and "
-                "nothing says which rows belong together. Pass episode=, with the column that does."
-            )
-        if (twice := (rises == 0) & ~stated).any():
-            _refuse_duplicate(table, roles, int(twice.argmax()) - 1, int(twice.argmax()))
-    begins = stated | (rises <= 0)
-    if (
-        begins.sum() == 1
-        and ordered.begins is None
-        and not any(role in roles for role in ("terminated", "done"))
-    ):
-        return None, None  # a row number, which says nothing of episodes
-    inner = rises[~begins]
-    stride = int(inner.min()) if len(inner) else 1
-    if len(inner) and inner.max() > stride and ((inner == stride).mean() < _MOSTLY or (inner % stride).any()):
+    clock, table = ordered.clock, ordered.table
+    begins = None if ordered.begins is None else ordered.begins | after(ended)
+    if clock is None:
         return begins, None
-    firsts = np.flatnonzero(begins)
+    if ordered.is_counter:
+        if clock.dtype.kind == "f":
+            clock = np.where(np.isinf(clock), np.roll(clock, 1) + 1, clock)
+        clock = clock.astype(np.int64, copy=False)
+        if "ending" in roles:
+            return ordered.begins, clock
+    rises = np.diff(clock, prepend=clock[0])
+    marked = after(ended) if begins is None else begins
+    if "episode" not in roles:
+        restarts = (rises <= 0 if ordered.is_counter else rises < 0) & ~marked
+        if ordered.is_counter and rises.any():
+            if restarts.mean() > 0.5 or (restarts & (rises == 0)).mean() > _RARE:
+                return begins, _refuse_tangle(table, roles)
+            if (twice := restarts & (rises == 0)).any():
+                _refuse_duplicate(table, roles, int(twice.argmax()) - 1, int(twice.argmax()))
+        never_restarts = not (rises[1:] < 0).any() and rises.any()
+        if never_restarts and not (
+            ordered.is_counter and np.ptp(rises[1:]) and (rises == 1).mean() > _MOSTLY
+        ):
+            return begins, None  # it only numbers the rows, and shows none lost
+        marked = marked | restarts
+    return marked, _counted(clock, rises[~marked], np.flatnonzero(marked), ordered.is_counter)
+
+
+def _refuse_tangle(table: Table, roles: Roles) -> None:
+    """Refuse steps that repeat in no order, unless next observations can tell which rows belong together."""
+    if not next_columns(table.names) and "next_observation" not in roles:
+        raise InvalidInputError(
+            f"The steps in column {roles['step'][0]!r} of {table.name} repeat and are not in order, and "
+            "nothing says which rows belong together. Pass episode=, with the column that does."
+        )
+
+
+def _counted(
+    clock: NDArray[np.number], rises: NDArray[np.number], firsts: IntArray, is_counter: bool
+) -> IntArray | None:
+    """Each row's step, if the clock ticks evenly but for lost rows."""
+    stride = rises.min() if len(rises) else 1
+    if clock.dtype.kind == "f" or stride <= 0:
+        return None
+    if len(rises) and rises.max() > stride:
+        longer = rises[rises > stride]
+        if (longer % stride).any() or len(longer) > (1 - _MOSTLY) * len(rises):
+            return None
+        if not is_counter and (len(longer) > _RARE * len(rises) or np.median(longer) > 2 * stride):
+            return None  # nights and weekends are not lost rows
     origins = clock[firsts]
     # Episodes that nearly all count from one number show which of them lost their first rows.
     is_shared = (origins == origins.min()).mean() >= _MOSTLY
     steps = clock - (origins.min() if is_shared else np.repeat(origins, np.diff(firsts, append=len(clock))))
-    return begins, steps if stride == 1 else steps // stride
+    return np.asarray(steps if stride == 1 else steps // stride, dtype=np.int64)

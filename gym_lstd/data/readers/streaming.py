@@ -26,7 +26,6 @@ from gym_lstd.data.readers.roles import Roles
 from gym_lstd.data.readers.table import Table, stack
 from gym_lstd.data.readers.tables import as_one, count_numbers, from_files
 from gym_lstd.data.readers.text_files import TextOptions
-from gym_lstd.data.readers.timeline import timeline
 from gym_lstd.progress import progress_bar
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
@@ -65,7 +64,7 @@ def read_parts(
             if choice is None:
                 choice, line = choose(table, given, stated.get("time_limit"))
             else:
-                line = choice.applied_to(timeline(table, choice.roles))
+                line = choice.timeline(table)
             log = assemble(line, choice, stated)
             del table, line
             if log.time_limit:
