@@ -1,4 +1,4 @@
-"""The code in the manual and the examples runs as written."""
+"""The code in the manual and the examples runs as written, and prints what the manual shows."""
 
 import re
 import runpy
@@ -9,26 +9,49 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# A block of Python, and the block of text that directly follows it if the page shows its output.
+BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
+END_OF_BLOCK = "\f"
 
 
 def name(path):
     return str(path.relative_to(ROOT))
 
 
+def words(text):
+    return NUMBER.sub("#", text).split()
+
+
+def numbers(text):
+    return [float(number.replace(",", "")) for number in NUMBER.findall(text)]
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name)
-def test_code_in_the_docs_runs(page, tmp_path, monkeypatch):
+def test_code_in_the_docs_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    script = tmp_path / "page.py"
-    script.write_text("\n".join(BLOCK.findall(page.read_text("utf-8"))), "utf-8")
+    blocks, script = BLOCK.findall(page.read_text("utf-8")), tmp_path / "page.py"
+    script.write_text("".join(f"{code}print({END_OF_BLOCK!r})\n" for code, _ in blocks), "utf-8")
     runpy.run_path(str(script), run_name="__main__")
+    trains = any(".learn(" in code for code, _ in blocks)
+    for (_, shown), printed in zip(blocks, capsys.readouterr().out.split(END_OF_BLOCK), strict=False):
+        if shown and trains:
+            # Training rounds differently on each processor, so only the opening words are held.
+            assert words(printed)[:4] == words(shown)[:4]
+        elif shown:
+            assert words(printed) == words(shown)
+            assert numbers(printed) == pytest.approx(numbers(shown), rel=0.15, abs=0.5)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=name)
