@@ -67,7 +67,7 @@ def _named(policies: Policies) -> dict[str, PolicyLike]:
     if isinstance(policies, Mapping):
         pairs = [(str(name), policy) for name, policy in policies.items()]
     elif isinstance(policies, str | PathLike):
-        pairs = [(str(path), path) for path in _models_in(Path(policies).expanduser())]
+        pairs = [(str(path), path) for path in models_in(Path(policies).expanduser())]
     elif isinstance(policies, Iterable):
         pairs = [
             (str(policy) if isinstance(policy, str | PathLike) else f"policy {place}", policy)
@@ -85,7 +85,7 @@ def _named(policies: Policies) -> dict[str, PolicyLike]:
     return named
 
 
-def _models_in(place: Path) -> list[Path]:
+def models_in(place: Path) -> list[Path]:
     """The models in a folder, or the files that match a pattern, with numbers in their natural order."""
     found = list(place.glob("*.zip")) if place.is_dir() else list(map(Path, glob(str(place))))
     if not found:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import gammaln, stdtr
+from scipy.special import beta, stdtr
 
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.evaluation.ranking.standings import Standings
@@ -20,12 +20,11 @@ Played: TypeAlias = tuple[FloatArray, IntArray] | None
 Play: TypeAlias = Callable[[Mapping[int, range]], Mapping[int, Played]]
 """Plays each of some policies on these places in the sequence of seeds."""
 
-EVEN_SHARE = 0.15
-ROUNDS = 30
-GROWTH = 0.3
-PRIOR_FREEDOM = 3
-COST_POWER = 1
-LEAD = 1.0
+_EVEN_SHARE = 0.1  # of the budget
+_MOST_OPENING_EPISODES = 30
+_ROUNDS = 30
+_GROWTH = 0.2  # of a policy's episodes, in one round
+_PRIOR_FREEDOM = 4  # what the typical variance counts for, beside a policy's own
 
 
 class Race:
@@ -47,14 +46,15 @@ class Race:
     def run(self) -> None:
         if not self._reach(dict.fromkeys(self.returns, 1)):
             return
-        each = EVEN_SHARE * self._budget / len(self._limits)
+        each = _EVEN_SHARE * self._budget / len(self._limits)
         self._reach({index: self._opening(index, each) for index in self.returns})
         while self.returns and self._reach(self._next_round()):
             pass
 
     def _opening(self, index: int, steps: float) -> int:
+        """About `steps` steps, and a second episode unless that is dear."""
         length = self._length(index)
-        return int(np.clip(steps / length, 2 if length < 2 * steps else 1, 30))
+        return int(np.clip(steps / length, 2 if length < 2 * steps else 1, _MOST_OPENING_EPISODES))
 
     def _length(self, index: int) -> float:
         return self._steps[index] / len(self.returns[index])
@@ -65,17 +65,15 @@ class Race:
         standings = Standings(list(self.returns.values()))
         counts, leader = standings.counts, int(standings.means.argmax())
         lengths = np.array([self._length(index) for index in indices])
-        promise = _promise(standings, leader) / lengths**COST_POWER
-        goals, steps = counts.copy(), min(self._budget / ROUNDS, self.left)
+        promise = _promise(standings, leader) / lengths
+        goals, steps = counts.copy(), min(self._budget / _ROUNDS, self.left)
         rivals = [place for place in np.argsort(-promise, kind="stable").tolist() if place != leader]
         for place in rivals or [leader]:
             affordable = steps / (lengths[place] + lengths[leader] * (counts[place] >= counts[leader]))
-            goals[place] += max(min(round(GROWTH * counts[place]), int(affordable)), 1)
+            goals[place] += max(min(round(_GROWTH * counts[place]), int(affordable)), 1)
             # Every comparison is with the leader, so it keeps up with the busiest of its rivals.
             goals[leader] = max(goals[leader], min(goals.max(), 2 * counts[leader]))
-            if (goals - counts) @ lengths >= steps or promise[place] < LEAD * 0.2 * promise[
-                rivals[0] if rivals else leader
-            ]:
+            if (goals - counts) @ lengths >= steps:
                 break
         return {
             indices[place]: int(goals[place]) for place in [leader, *rivals] if goals[place] > counts[place]
@@ -119,16 +117,12 @@ def _promise(standings: Standings, leader: int) -> FloatArray:
     typical = standings.base_variance
     if known.any():
         typical = np.average(standings.squares[known] / (counts[known] - 1), weights=counts[known] - 1)
-    freedom = PRIOR_FREEDOM + counts - 1
-    variances = (standings.squares + PRIOR_FREEDOM * typical) / freedom
+    freedom = _PRIOR_FREEDOM + counts - 1
+    variances = (standings.squares + _PRIOR_FREEDOM * typical) / freedom
     variances[standings.reference] = variances[leader]
     errors = np.sqrt(variances / counts) + 1e-12 * (1 + np.abs(standings.means).max())
     z = gaps / errors
     # E[max(T - z, 0)] for Student's T, whose heavy tail allows for a poorly known variance.
-    density = (
-        (1 + z**2 / freedom) ** (-(freedom + 1) / 2)
-        * np.exp(gammaln((freedom + 1) / 2) - gammaln(freedom / 2))
-        / np.sqrt(freedom * np.pi)
-    )
+    density = (1 + z**2 / freedom) ** (-(freedom + 1) / 2) / (np.sqrt(freedom) * beta(0.5, freedom / 2))
     excess = (freedom + z**2) / (freedom - 1) * density - z * stdtr(freedom, -z)
     return np.asarray(errors * np.maximum(excess, 0) / counts)

@@ -15,6 +15,7 @@ from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.ranking.result import Simultaneous
 
 _PRIOR_EPISODES = 2  # what the other policies' slope counts for
+_STEEPEST = 1.2  # a slope; rivals are much alike, so more is usually one outlier's doing
 _BORROWED_FREEDOM = 4
 _FEW_EPISODES = 5
 
@@ -48,7 +49,7 @@ class Standings:
         self._weights = np.where(xx + prior > 0, xx + prior, np.inf)
         # A policy cannot follow the reference further than it varies itself.
         steepest = np.where(xx > 0, np.sqrt(self._yy / np.where(xx > 0, xx, 1)), 1)
-        self.slopes = np.clip((xy + prior * usual) / self._weights, 0, steepest)
+        self.slopes = np.clip((xy + prior * usual) / self._weights, 0, np.minimum(steepest, _STEEPEST))
         self.slopes[reference] = 1
         self._fitted = xx / self._weights
         self._luck = luck - plain[reference]
