@@ -69,9 +69,8 @@ def explain(n):
     result = evaluated(n)
     x = np.concatenate([episode.observations for episode in result.episodes])
     y = np.concatenate([np.full(len(episode) + 1, falls_left(episode)) for episode in result.episodes])
-    return lambda: result.explain("left"), lambda: [
-        DecisionTreeClassifier(max_depth=3).fit(x, y) for _ in range(5)
-    ]
+    tree = DecisionTreeClassifier(max_depth=3)
+    return lambda: result.explain("left"), lambda: [tree.fit(x, y) for _ in range(5)]
 
 
 @case("`estimate_value`, PPO", "steps", (2000, 10_000), "a bare `predict` loop, no fit")

@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from gym_lstd.checks import FloatArray, Matrix
+from gym_lstd.checks import FloatArray, IntArray, Matrix
 from gym_lstd.control.dynamics import Dynamics
 from gym_lstd.control.experience import Experience
 from gym_lstd.control.policy import LSPIPolicy
 from gym_lstd.control.simulator import lasting_values
 from gym_lstd.features.base import side_by_side
 from gym_lstd.solvers import Fit, Problem
+from gym_lstd.solvers.operators import ALL, Index
 
 
 class Coding(ABC):
@@ -24,24 +25,49 @@ class Coding(ABC):
     def __init__(self, experience: Experience, phi: Matrix) -> None:
         self.experience, self._phi = experience, phi
         self.rewards, self.discounts = experience.batch.rewards, experience.discounts
+        self._last: Problem | None = None
+        self._last_chosen = np.zeros(0, np.int64)
 
     @cached_property
     def first(self) -> Problem:
         """The problem of evaluating the policy that acts at random."""
         allowed = self.experience.allowed
-        return self.problem(allowed / allowed.sum(axis=1, keepdims=True), self.rewards, self.discounts)
+        next_phi = self.next_phi(allowed / allowed.sum(axis=1, keepdims=True), ALL)
+        return self._problem(next_phi, self.rewards, self.discounts, n_folds=5)
 
-    def problem(self, probabilities: FloatArray, rewards: FloatArray, discounts: FloatArray) -> Problem:
-        """The problem of evaluating a policy with these probabilities in the next states."""
-        next_phi = self.next_phi(probabilities)
-        return Problem(self._phi, rewards, next_phi, None, None, False, self.intercept, discounts=discounts)
+    def problem(self, chosen: IntArray, rewards: FloatArray, discounts: FloatArray) -> Problem:
+        """The problem of evaluating a policy that takes these actions in the next states.
+
+        Successive policies mostly agree, so a dense problem is the last one, corrected where they do not.
+        """
+        certain, last = np.eye(self.experience.allowed.shape[1])[chosen], self._last
+        if last and not sparse.issparse(last.rows.phi) and np.array_equal(discounts, last.rows.discounts):
+            next_phi = last.rows.next_phi.copy()
+            if len(changed := np.flatnonzero(chosen != self._last_chosen)):
+                next_phi[changed] = self.next_phi(certain[changed], changed)
+            problem = last.with_next(next_phi, rewards)
+        else:
+            problem = self._problem(self.next_phi(certain, ALL), rewards, discounts, n_folds=2)
+        self._last, self._last_chosen = problem, chosen
+        return problem
+
+    def _problem(self, next_phi: Matrix, rewards: FloatArray, discounts: FloatArray, n_folds: int) -> Problem:
+        return Problem(
+            self._phi,
+            rewards,
+            next_phi,
+            standardize=False,
+            intercept=self.intercept,
+            discounts=discounts,
+            n_folds=n_folds,
+        )
 
     def logged_q(self, fit: Fit) -> FloatArray:
         return np.asarray(self._phi @ fit.coef + fit.intercept)
 
     @abstractmethod
-    def next_phi(self, probabilities: FloatArray) -> Matrix:
-        """The expected features of each next state and an action drawn with these probabilities."""
+    def next_phi(self, probabilities: FloatArray, rows: Index) -> Matrix:
+        """The expected features of the next states of `rows` and an action drawn with these probabilities."""
 
     @abstractmethod
     def read(self, fit: Fit) -> tuple[LSPIPolicy, FloatArray]:
@@ -65,8 +91,8 @@ class Table(Coding):
         self.rewards = self.rewards + self.discounts * ~known * self._worst
         self.discounts = self.discounts * known
 
-    def next_phi(self, probabilities: FloatArray) -> Matrix:
-        return _products(probabilities, self._next_states)
+    def next_phi(self, probabilities: FloatArray, rows: Index) -> Matrix:
+        return _products(probabilities, self._next_states[rows])
 
     def read(self, fit: Fit) -> tuple[LSPIPolicy, FloatArray]:
         table = np.where(self._tried, fit.coef.reshape(-1, len(self._tried)).T, self._worst)
@@ -95,8 +121,8 @@ class SharedTerms(Coding):
             return _with_constant(phi @ sparse.diags_array(self._scale))
         return _with_constant((phi - self._mean) * self._scale)
 
-    def next_phi(self, probabilities: FloatArray) -> Matrix:
-        return _products(probabilities @ self._codes, self._next_states)
+    def next_phi(self, probabilities: FloatArray, rows: Index) -> Matrix:
+        return _products(probabilities @ self._codes, self._next_states[rows])
 
     def read(self, fit: Fit) -> tuple[LSPIPolicy, FloatArray]:
         per_action = (self._codes @ fit.coef.reshape(self._codes.shape[1], -1)).T
@@ -124,11 +150,12 @@ class LookAhead(Coding):
     def _join(self, phi: Matrix, codes: FloatArray) -> Matrix:
         return side_by_side([phi * self._scale, codes])
 
-    def next_phi(self, probabilities: FloatArray) -> Matrix:
-        n, n_actions = probabilities.shape
-        rows, chosen = probabilities.nonzero()
+    def next_phi(self, probabilities: FloatArray, rows: Index) -> Matrix:
+        n, n_actions = self.experience.allowed.shape
+        places, chosen = probabilities.nonzero()
+        successors = np.arange(n)[rows][places] * n_actions + chosen
         mixing = sparse.csr_array(
-            (probabilities[rows, chosen], (rows, rows * n_actions + chosen)), shape=(n, n * n_actions)
+            (probabilities[places, chosen], (places, successors)), shape=(len(probabilities), n * n_actions)
         )
         return self._join(mixing @ self._successors, probabilities @ self._codes)
 

@@ -68,15 +68,21 @@ class ControlFeatures(FeatureMap):
 
     @cached_property
     def _exponents(self) -> FloatArray:
-        """What maps (x^2, x, 1) to every bump's exponent, so that a call costs one product."""
+        """What maps (x^2, x, 1) to every bump's exponent, after blank columns for the other features.
+
+        A call then costs one product, and no copy.
+        """
         pull = self.precisions * self.centres
-        return np.vstack([-0.5 * self.precisions.T, pull.T, -0.5 * (pull * self.centres).sum(axis=1)])
+        exponents = np.vstack([-0.5 * self.precisions.T, pull.T, -0.5 * (pull * self.centres).sum(axis=1)])
+        return np.pad(exponents, ((0, 0), (self.centres.shape[1] + self.pairs.shape[1], 0)))
 
     def __call__(self, observations: Batch) -> FloatArray:
         x = (self.coordinates(observations) - self.mean) / self.spread
-        bumps = np.hstack([x * x, x, np.ones((len(x), 1))]) @ self._exponents
-        np.exp(np.maximum(bumps, _LOWEST_EXPONENT, out=bumps), out=bumps)
-        return np.hstack([x, x[:, self.pairs[0]] * x[:, self.pairs[1]], bumps])
+        plain = np.hstack([x, x[:, self.pairs[0]] * x[:, self.pairs[1]]])
+        phi = np.hstack([x * x, x, np.ones((len(x), 1))]) @ self._exponents
+        np.exp(np.maximum(phi, _LOWEST_EXPONENT, out=phi), out=phi)
+        phi[:, : plain.shape[1]] = plain
+        return np.asarray(phi)
 
     @property
     def names(self) -> list[str]:

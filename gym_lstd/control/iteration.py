@@ -65,7 +65,7 @@ class Run:
         coding, (chosen, values) = self.coding, self._visited[-1]
         held = self._damping * coding.discounts
         problem = coding.problem(
-            np.eye(coding.experience.allowed.shape[1])[chosen],
+            chosen,
             coding.rewards + held * values.clip(*self._bounds),
             coding.discounts - held,
         )

@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from scipy import sparse
 
-from gym_lstd.checks import FloatArray, Matrix
-from gym_lstd.solvers.rows import Factors, Rows
+from gym_lstd.checks import FloatArray, IntArray, Matrix
+from gym_lstd.solvers.rows import Factors, Rows, rows_of, scale_rows
 
 CHUNK_ROWS = 2048
 CHUNK_PRODUCTS = 10**10  # about half a second, after which Ctrl-C is heard
@@ -102,13 +102,44 @@ def total(parts: Sequence[Moments]) -> Moments:
 
 def accumulate(rows: Rows, run: range, shift: FloatArray) -> Moments:
     """The moments of a run of rows, in chunks so that memory does not grow with its length."""
-    size = min(CHUNK_ROWS, CHUNK_PRODUCTS // len(shift) ** 2 + 1)
+    size = _chunk_rows(len(shift))
     size = 64 * CHUNK_ROWS if sparse.issparse(rows.phi) else size
     sums: list[Moments] = []
     for start in range(0, len(run), size):
         factors = rows.factors(run[start : start + size], shift)
         sums = [total([*sums, Moments.of(factors, shift, _floats(factors.z.T @ factors.d))])]
     return sums[0]
+
+
+def with_swapped_successors(sums: Moments, old: Rows, new: Rows, index: IntArray) -> Moments:
+    """The moments once the rows `index`, dense and without traces, have the successors of `new`."""
+    size = _chunk_rows(len(sums.shift))
+    for start in range(0, len(index), size):
+        rows = index[start : start + size]
+        some = old.take(rows)
+        f = some.factors(range(len(rows)), sums.shift)
+        step = scale_rows(np.subtract(some.next_phi, new.next_phi[rows], dtype=f.d.dtype), some.discounts)
+        total_step, step_d0 = _floats(np.array([f.weights, f.weights * f.d0], dtype=step.dtype) @ step)
+        sums = replace(
+            sums,
+            z_d=sums.z_d + f.z.T @ step,
+            z0_d=sums.z0_d + total_step,
+            d=sums.d + total_step,
+            d_d0=sums.d_d0 + step_d0,
+            dd=sums.dd + _squares(f.d + step, f.weights) - _squares(f.d, f.weights),
+        )
+    return sums
+
+
+def with_rewards(sums: Moments, rows: Rows, index: IntArray) -> Moments:
+    """The moments of the rows `index`, dense and without traces, with the rewards that they now have."""
+    weighted = rows.weights[index] * rows.rewards[index]
+    z_r = weighted @ rows_of(rows.phi, index) - weighted.sum() * sums.shift
+    return replace(sums, z_r=z_r, z0_r=float(weighted.sum()), rr=float(weighted @ rows.rewards[index]))
+
+
+def _chunk_rows(n_features: int) -> int:
+    return min(CHUNK_ROWS, CHUNK_PRODUCTS // n_features**2 + 1)
 
 
 def _floats(array: Matrix) -> Matrix:

@@ -110,14 +110,16 @@ class Problem:
             )
         return self._sample.rows
 
-    def with_next(self, next_phi: MatrixLike) -> "Problem":
-        """The same transitions with other successor features, as policy iteration needs.
+    def with_next(self, next_phi: MatrixLike, rewards: ArrayLike | None = None) -> "Problem":
+        """The same transitions with other successor features, and perhaps rewards, as policy iteration needs.
 
-        On tall data the cost is in proportion to the number of rows that differ.
+        On tall data the cost is in proportion to the number of successors that differ.
         """
-        phi, next_phi = as_feature_pair(self.rows.phi, next_phi)
-        new = replace(self.rows, phi=phi, next_phi=next_phi)
-        return self._like(self._sample.with_successors(self.rows, new, self.intercept, self._n_jobs))
+        old = self.rows
+        phi, next_phi = as_feature_pair(old.phi, next_phi)
+        rewards = old.rewards if rewards is None else as_vector(rewards, "rewards", len(old.rewards))
+        new = replace(old, phi=phi, next_phi=next_phi, rewards=rewards)
+        return self._like(self._sample.with_successors(old, new, self.intercept, self._n_jobs))
 
     def summary(self) -> "Problem":
         """This problem without its rows: the sums of each fold, small enough to send between machines."""

@@ -84,11 +84,11 @@ class Rows:
             cuts[1:-1] = np.where(np.abs(nearest - cuts[1:-1]) < 0.4 * (n // n_folds), nearest, cuts[1:-1])
         return [range(start, stop) for start, stop in pairwise(cuts)]
 
-    def take(self, index: IntArray, factor: float) -> "Rows":
-        """Some rows as lone transitions, with their weights times `factor`."""
+    def take(self, index: IntArray) -> "Rows":
+        """Some rows as lone transitions."""
         columns = (self.phi, self.rewards, self.next_phi, self.discounts)
         phi, rewards, next_phi, discounts = (column[index] for column in columns)
-        return Rows(phi, rewards, next_phi, discounts, factor * self.weights[index], None, 0.0)
+        return Rows(phi, rewards, next_phi, discounts, self.weights[index], None, 0.0)
 
     def factors(self, run: range, shift: FloatArray, layout: Layout = "C") -> Factors:
         """The factors of the rows `order[run]`; dense ones in the dtype of `shift`, and in this layout."""
@@ -127,9 +127,13 @@ def scale_rows(matrix: Matrix, factors: FloatArray) -> Matrix:
     return matrix * factors[:, None].astype(matrix.dtype)
 
 
+def rows_of(matrix: Matrix, index: IntArray) -> Matrix:
+    """`matrix[index]`, with no copy if the rows are consecutive."""
+    return matrix[index[0] : index[-1] + 1] if (np.diff(index) == 1).all() else matrix[index]
+
+
 def _shifted(matrix: Matrix, index: IntArray, shift: FloatArray, layout: Layout) -> Matrix:
-    consecutive = (np.diff(index) == 1).all()
-    rows = matrix[index[0] : index[-1] + 1] if consecutive else matrix[index]
+    rows = rows_of(matrix, index)
     return rows if sparse.issparse(rows) else np.subtract(rows, shift, dtype=shift.dtype, order=layout)
 
 

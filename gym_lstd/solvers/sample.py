@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from scipy import sparse
 
 from gym_lstd.checks import BoolArray, FloatArray, as_count
-from gym_lstd.solvers.moments import Moments, accumulate, total
+from gym_lstd.solvers.moments import Moments, accumulate, total, with_rewards, with_swapped_successors
 from gym_lstd.solvers.operators import ALL, Product
 from gym_lstd.solvers.rows import Factors, Rows
 
@@ -70,18 +70,16 @@ class Sample:
         return Sample.of_parts(self.rows, [self.runs[k] for k in folds], [self.parts[k] for k in folds])
 
     def with_successors(self, old: Rows, new: Rows, intercept: bool, n_jobs: int | None) -> "Sample":
-        """This sample with the successors of `new` in place of its own, `old`."""
+        """This sample with the successors and rewards of `new` in place of its own, `old`."""
         changed = _changed_rows(old, new)
         if changed is None:
             return Sample.read(new, self.runs, intercept, n_jobs)
         parts = []
         for run, part in zip(self.runs, self.parts, strict=True):
             index = old.order[run.start : run.stop]
-            index = index[changed[index]]
-            # Take each changed row out with a negative weight, and put its replacement in.
-            swaps = [old.take(index, -1.0), new.take(index, 1.0)] if len(index) else []
             with np.errstate(all="ignore"):
-                parts.append(total([part, *(accumulate(s, range(len(index)), part.shift) for s in swaps)]))
+                swapped = with_swapped_successors(part, old, new, index[changed[index]])
+                parts.append(swapped if new.rewards is old.rewards else with_rewards(swapped, new, index))
         return Sample.of_parts(new, self.runs, parts)
 
 
@@ -126,4 +124,4 @@ def _changed_rows(old: Rows, new: Rows) -> BoolArray | None:
     if np.may_share_memory(old.next_phi, new.next_phi):  # overwritten in place, so the old rows are gone
         return None
     changed: BoolArray = (old.next_phi != new.next_phi).any(axis=1)
-    return changed if changed.mean() < 0.4 else None
+    return changed if changed.mean() < 0.6 else None

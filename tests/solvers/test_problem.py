@@ -154,6 +154,11 @@ def test_with_next_equals_a_new_problem(transitions, n, p, kind, every):
     assert_same_system(updated, fresh)
     assert_same_system(updated.folds[1].train, fresh.folds[1].train)
     assert_array_equal(problem.folds[0].train.A.toarray(), before)
+    settings = {"terminated": np.arange(n) % 7 == 0, "sample_weight": 1 + np.arange(n) % 3}
+    repaid = Problem(kind(phi), rewards, kind(next_phi), 0.9, **settings).with_next(kind(other), rewards**2)
+    fresh = Problem(phi, rewards**2, other, 0.9, **settings)
+    assert_same_system(repaid, fresh)
+    assert_allclose(repaid.difference_variance, fresh.difference_variance)
 
 
 def test_with_next_accepts_the_old_array_overwritten(transitions):
