@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check-wheel
+.PHONY: demo test lint check-wheel check-lowest
 
 # One BLAS thread for each process: the matrices are small, and test workers already fill the cores.
 export OMP_NUM_THREADS = 1
@@ -21,6 +21,9 @@ lint: .venv/dev
 
 check-wheel: .venv/dev
 	.ci/check-wheel $(BIN)/python
+
+check-lowest: .venv/dev
+	.ci/check-lowest $(BIN)/python
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

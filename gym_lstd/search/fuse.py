@@ -103,7 +103,9 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         """Search for the features that predict `y`: classes or a quantity. Ctrl-C keeps what is found."""
         rng = self._generator()
         with as_our_errors():
-            features, labels = validate_data(self, X, y, accept_sparse="csr", ensure_min_samples=2)
+            features, labels = validate_data(
+                self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32], ensure_min_samples=2
+            )
             sample = labelled_sample(_dense(features), labels, self.n_neighbors, self.subsample, rng)
         self._compare_with_chance(self._search(sample, 1.0, rng), lambda: as_noise(sample, rng), rng)
         return self

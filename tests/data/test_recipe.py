@@ -45,7 +45,7 @@ def test_an_entry_point_may_wrap_with_anything(monkeypatch, entry_point):
     [
         ("LunarLander-v2", "LunarLander-v3;"),
         ("Pendulum-v0", "Pendulum-v1;"),
-        ("Hopper-v2", "Hopper-v4 or Hopper-v5;"),
+        ("Hopper-v3", "Hopper-v4 or Hopper-v5;"),
     ],
 )
 def test_a_retired_id_names_its_successor(retired, successor):

@@ -104,7 +104,9 @@ def test_bad_policies_are_refused(policy):
 
 
 def test_environments_without_a_true_table_are_refused():
-    for env in (gym.make("CartPole-v1"), gym.make("Taxi-v4", fickle_passenger=True)):
+    fickle = gym.make("Taxi-v4")
+    fickle.unwrapped.fickle_passenger = True  # Gymnasium 1.1 has no such argument
+    for env in (gym.make("CartPole-v1"), fickle):
         with pytest.raises(UnsupportedError):
             FiniteMDP.from_env(env)
 
