@@ -28,10 +28,16 @@ def measure(policy, path):
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+    with (
+        TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
         path = Path(folder, "log.parquet")
         pool.submit(write_parquet, path, int(sys.argv[1]) if sys.argv[1:] else 10).result()
-        policies = {f"the logger, whose true return is {expected_return():.2f}": None, "another rule": push_back}
+        policies = {
+            f"the logger, whose true return is {expected_return():.2f}": None,
+            "another rule": push_back,
+        }
         print_table(
             ["policy", "95% interval", "CPU seconds", "peak GiB"],
             ([name, *pool.submit(measure, policy, path).result()] for name, policy in policies.items()),

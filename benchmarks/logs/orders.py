@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from examples.reorder_rule import new_rule
 
 import gym_lstd
 from benchmarks.harness import print_table
+from examples.reorder_rule import new_rule
 
 DAYS, STORES = 30, 150
 
@@ -37,12 +37,17 @@ def simulate(rule, n_stores, seed):
 
 def main(n_runs):
     if not n_runs:
-        simulate(current_rule, STORES, 0).to_csv(Path(__file__).parents[2] / "examples/orders.csv", index=False)
+        simulate(current_rule, STORES, 0).to_csv(
+            Path(__file__).parents[2] / "examples/orders.csv", index=False
+        )
         return
     orders = np.array([new_rule(stock) for stock in range(13)])
     rules = (lambda stock, rng: orders[stock], current_rule)
     new, current = (simulate(rule, 100_000, 1).profit.mean() * DAYS for rule in rules)
-    gains = [gym_lstd.evaluate(new_rule, simulate(current_rule, STORES, seed), seed=0).gain for seed in range(n_runs)]
+    gains = [
+        gym_lstd.evaluate(new_rule, simulate(current_rule, STORES, seed), seed=0).gain
+        for seed in range(n_runs)
+    ]
     low, high = np.transpose([gain.interval(0.95) for gain in gains])
     covered = int(((low <= new - current) & (new - current <= high)).sum())
     mean = float(np.mean([gain.value for gain in gains]))

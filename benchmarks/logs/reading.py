@@ -39,7 +39,9 @@ def rows(folder):
     }
     for label, (name, data, (write, *readers)) in cases.items():
         write(data, folder / name)
-        ours, arrow, pandas = (cpu_seconds(partial(read, folder / name), 3)[0] for read in (read_log, *readers))
+        ours, arrow, pandas = (
+            cpu_seconds(partial(read, folder / name), 3)[0] for read in (read_log, *readers)
+        )
         yield label, ours, ours / arrow, ours / pandas
 
 

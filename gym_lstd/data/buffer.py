@@ -1,14 +1,13 @@
 """A preallocated store of transitions."""
 
-from typing import Any
-
 import numpy as np
 
 from gym_lstd import spaces
 from gym_lstd.checks import as_count
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.spaces import Space
+from gym_lstd.spaces import Item, Space
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.layout import after
 
 MAX_ROWS = 1_000_000_000
 
@@ -37,10 +36,10 @@ class ReplayBuffer:
 
     def add(
         self,
-        observation: Any,
-        action: Any,
+        observation: Item,
+        action: Item,
         reward: float,
-        next_observation: Any,
+        next_observation: Item,
         terminated: bool,
         truncated: bool = False,
     ) -> None:
@@ -82,8 +81,9 @@ class ReplayBuffer:
     def transitions(self) -> Transitions:
         """A copy of the contents, oldest first."""
         rows = np.arange(self._added - len(self), self._added) % self._slots
+        columns = spaces.take(self._columns, rows)
+        if (columns["starts"] == after(columns["terminated"] | columns["truncated"])).all():
+            del columns["starts"]  # they only repeat the flags, so the rows are searched for faults too
         return Transitions(
-            **spaces.take(self._columns, rows),
-            observation_space=self.observation_space,
-            action_space=self.action_space,
+            **columns, observation_space=self.observation_space, action_space=self.action_space
         )

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from gym_lstd import spaces, storage
 from gym_lstd.checks import (
+    BoolArray,
     IntArray,
     as_count,
     as_flags,
@@ -161,7 +162,7 @@ class Transitions(Fields):
         members = None if marks.environments is None else marks.environments[kept]
         return Marks(self.terminated, self.truncated, time_limit=marks.time_limit, environments=members)
 
-    def __getitem__(self, rows: ArrayLike | slice) -> "Transitions":
+    def __getitem__(self, rows: int | slice | Sequence[int] | IntArray | BoolArray) -> "Transitions":
         """The rows chosen by a slice, a mask or indices. One that loses its successor becomes STOPPED."""
         chosen = np.atleast_1d(np.arange(len(self))[rows])
         columns = spaces.take(self.columns(), chosen)
@@ -170,7 +171,7 @@ class Transitions(Fields):
         columns["episodes"] += np.cumsum(np.diff(chosen, prepend=-1) < 1) * self.n_episodes
         return Transitions(**columns, **self.description())
 
-    def replace(self, **changes: object) -> "Transitions":
+    def replace(self, **changes: Batch) -> "Transitions":
         """A batch with these arguments of the constructor changed."""
         return Transitions(**self.columns() | self.description() | changes)
 

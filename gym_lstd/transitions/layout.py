@@ -98,7 +98,7 @@ def _continues(joined: BoolArray, starts: BoolArray, marks: Marks) -> BoolArray:
     if marks.episodes is not None:
         linked = linked & ~changes(marks.episodes)[1:]
     continues = np.append(linked & ~starts[1:], False) & ~(marks.terminated | marks.truncated)
-    return continues if marks.endings is None else continues & (marks.endings == Ending.NONE)
+    return np.asarray(continues if marks.endings is None else continues & (marks.endings == Ending.NONE))
 
 
 def _time_limit(

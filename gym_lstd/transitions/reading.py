@@ -31,7 +31,8 @@ def is_in_order(rows: Rows, ended: BoolArray) -> bool:
 
 def read_episodes(rows: Rows, marks: Marks, in_order: bool) -> Reading:
     """Lay out the episodes. Marks that give the endings are taken as they are, with no search for faults."""
-    notes, none = [], np.zeros(0, np.int64)
+    notes: list[str] = []
+    none = np.zeros(0, np.int64)
     if marks.starts is None and marks.steps is None and marks.episodes is None:
         if not in_order:
             marks = replace(marks, starts=np.zeros_like(marks.terminated))

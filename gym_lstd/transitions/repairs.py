@@ -141,10 +141,10 @@ def find_starts(rows: Rows, marks: Marks) -> tuple[Marks, int]:
         if is_unmarked or _resume_like_starts(rows, gaps, np.flatnonzero(starts)):
             resets = gaps[~_resume_nearby(rows, gaps)]
             starts[resets + 1], gaps = True, np.setdiff1d(gaps, resets)
-    episodes = np.cumsum(starts)
+    episodes = np.cumsum(starts, dtype=np.int64)
     if len(gaps) and starts.sum() == 1:
         # Some of the gaps may hide resets, and one start cannot speak for those.
-        starts, episodes = np.zeros_like(starts), np.cumsum(after(breaks))
+        starts, episodes = np.zeros_like(starts), np.cumsum(after(breaks), dtype=np.int64)
     return replace(marks, starts=starts, episodes=episodes, time_limit=limit), len(gaps)
 
 
@@ -169,7 +169,7 @@ def _sides_alike(rows: Rows, breaks: IntArray) -> bool:
 
 
 def _resume_like_starts(rows: Rows, breaks: IntArray, starts: IntArray) -> bool:
-    """Whether the log resumes far nearer to known starts than it broke off. A gap's sides are alike in that."""
+    """Whether the log resumes far nearer to known starts than it broke off, as it would not at a gap."""
     known = _sides(rows, thinned(starts, 100) - 1)[1]
     left, resumed = (_distances(side, known).min(axis=1) for side in _sides(rows, thinned(breaks, 100)))
     return len(breaks) >= _FEWEST_STARTS and bool(resumed.mean() < left.mean() / _JUMP)

@@ -28,7 +28,7 @@ _OWN_NAMES = re.compile(r"episode|step|action(_\d+|_probability)?|reward|termina
 _STAYS_TEXT = re.compile(r"(?!(true|false)$)[^\W\d_]", re.IGNORECASE)
 
 
-def flattened(batch: Batch) -> list[NDArray[np.generic]]:
+def flattened(batch: Batch) -> list[Batch]:
     """One array for each coordinate."""
     return [column for array in spaces.leaves(batch) for column in array.reshape(len(array), -1).T]
 
@@ -104,10 +104,10 @@ def as_arrow(log: Fields) -> "pa.Table":
         "mask": log.masks,
         "next_mask": log.next_masks,
     }
-    for name, values in (optional | log.extras).items():
-        if values is not None:
+    for name, batch in (optional | log.extras).items():
+        if batch is not None:
             columns = columns | {
-                key: part for key, part in numbered(name, values).items() if key not in columns
+                key: part for key, part in numbered(name, batch).items() if key not in columns
             }
     return pa.table(columns)
 

@@ -77,6 +77,17 @@ def test_any_marks_of_episodes_will_do(keys, flags, following):
         lambda table: table.to_dict("records"),
         lambda table: table.to_dict("list"),
         lambda table: {name: np.stack(column) for name, column in table.items()},
+        lambda table: table.rename(columns={"obs": "s", "next_obs": "s'", "action": "a", "reward": "r"}),
+        lambda table: table.rename(columns={"next_obs": "obs2"}),
+        lambda table: [rows.drop(columns="episode") for _, rows in table.groupby("episode")],
+        lambda table: [
+            rows[["obs", "action", "reward", "next_obs"]].to_dict("list")
+            for _, rows in table.groupby("episode")
+        ],
+        lambda table: table.drop(columns="t").groupby("episode").agg(list).to_dict("list"),
+        lambda table: pl.from_pandas(table.assign(episode=table.episode.astype(str))).cast(
+            {"episode": pl.Categorical}
+        ),
         pa.Table.from_pandas,
         pl.from_pandas,
         lambda table: pl.from_pandas(table).lazy(),
@@ -193,6 +204,7 @@ def test_an_operations_table(orders):
     assert read_log(done, terminated="done").terminated.sum() == 60
     assert read_log(orders.drop(columns=["store", "day"]), time_limit=20).n_episodes == 60
     assert read_log(orders.drop(columns="day")).n_episodes == 60
+    assert read_log(orders.drop(columns=["store", "day"])).time_limit != 1
 
 
 LEAKS = {

@@ -59,12 +59,31 @@ def from_arrays(source: Mapping[str, object], given: Roles, name: str = "the arr
     for key, array in arrays.items():
         if len(array) != n and reward and role_of(key, given):
             raise InvalidInputError(
-                f"In {name}, {key} has shape {array.shape} and {reward} has {n:,} rows. Give one row per step."
+                f"In {name}, {key} has shape {array.shape} and {reward} has {n:,} rows. "
+                "Give one row per step."
             )
     columns = {key: array for key, array in arrays.items() if len(array) == n}
     shapes = {key: array.shape[1:] for key, array in columns.items() if array.ndim > 2}
     data = pa.table({key: _as_arrow(array) for key, array in columns.items()})
     return Table(data, (Origin(name),), shapes=shapes, stated=stated)
+
+
+def split_by_episode(source: Mapping[str, object], given: Roles) -> list[dict[str, object]] | None:
+    """Lists of episodes of different lengths, as one dict of arrays for each. None for any other layout."""
+    rewards = next((values for key, values in source.items() if role_of(key, given) == "reward"), None)
+    if (
+        not isinstance(rewards, list)
+        or not rewards
+        or not np.iterable(rewards[0])
+        or len(set(map(len, rewards))) == 1
+    ):
+        return None
+    lists = {
+        key: values
+        for key, values in source.items()
+        if isinstance(values, list) and len(values) == len(rewards)
+    }
+    return [{key: values[index] for key, values in lists.items()} for index in range(len(rewards))]
 
 
 def _is_composite(values: object) -> bool:
@@ -85,7 +104,7 @@ def _as_array(values: object, name: str, required: bool) -> NDArray[np.generic] 
         if not required:
             return None
         raise InvalidInputError(
-            f"{name} is not a rectangular array ({error}). Join the episodes end to end, with one row per step."
+            f"{name} is not a rectangular array ({error}). Join the episodes end to end, a row a step."
         ) from error
     return array if array.ndim and array.size else None
 

@@ -162,7 +162,7 @@ def _without_resets(columns: dict[str, Batch], resets: IntArray) -> dict[str, Ba
             columns["steps"]
             - columns["steps"][np.arange(len(kept)) - rows_behind(~np.roll(starts[kept], -1))]
         )
-    return columns
+    return dict(columns)
 
 
 def _extras(table: Table, names: list[str]) -> dict[str, NDArray[np.generic]]:

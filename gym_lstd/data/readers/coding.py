@@ -42,53 +42,55 @@ def observations(table: Table, pairs: dict[str, str | None], lasts: BoolArray) -
     """
     if not pairs:
         return Observed(np.zeros(len(table), np.int64), None, None, Discrete(1), None, {})
-    now, following, names, categories = [], [], [], {}
-    given = np.ones(len(table), np.bool_)
-    for name, later in pairs.items():
-        columns = [table.filled(name), *([table.column(later)] if later else [])]
-        values = [column.values for column in columns]
-        if later and columns[1].empty is not None:
-            given &= ~columns[1].empty
-        if later and not given.any():
-            values = values[:1]
-        elif later and (
-            values[0].size != values[1].size or (columns[0].labels is None) != (columns[1].labels is None)
-        ):
-            table.refuse(later, 0, f"is not of the same kind as {name!r}. Give both one layout.")
-        if columns[0].labels:
-            labels = _shared_labels(table, name, columns)
-            categories[name] = labels
-            values = [
-                np.searchsorted(labels, column.labels)[column.values] for column in columns[: len(values)]
-            ]
-            if len(pairs) > 1:
-                values = [codes[:, np.newaxis] == np.arange(len(labels)) for codes in values]
-        width = values[0][0].size
-        if name in categories and len(pairs) > 1:
-            names += [f"{name}={label}" for label in categories[name]]
-        else:
-            names += [name] if width == 1 else [f"{name}_{i}" for i in range(width)]
-        now.append(values[0])
-        following.append(values[1].reshape(values[0].shape) if values[1:] else None)
-
-    space = _lone_space(table, pairs, now[0], categories) if len(names) == 1 else None
-    keeps_type = space is not None or (len(now) == 1 and now[0].ndim > 1 and now[0].dtype == np.uint8)
+    parts = [_part(table, name, later, is_alone=len(pairs) == 1) for name, later in pairs.items()]
+    names = [name for part in parts for name in part.names or ()]
+    categories = {name: labels for part in parts for name, labels in part.categories.items()}
+    first = parts[0].now
+    space = _lone_space(table, pairs, first, categories) if len(names) == 1 else None
+    keeps_type = space is not None or (len(parts) == 1 and first.ndim > 1 and first.dtype == np.uint8)
+    now = _side_by_side([part.now for part in parts], keeps_type)
     if space is None and len(names) == 1 and names[0].endswith("_0"):  # the first coordinate of a vector
-        now, following = (
-            [now[0].reshape(-1, 1)],
-            [part if part is None else part.reshape(-1, 1) for part in following],
-        )
-    current = _side_by_side(now, keeps_type)
-    if all(part is None for part in following):
-        return Observed(current, None, None, space, names, categories)
-    for i, part in enumerate(now):
-        if following[i] is None:
+        now = now.reshape(-1, 1)
+    if all(part.following is None for part in parts):
+        return Observed(now, None, None, space, names, categories)
+
+    following, given = [], np.ones(len(table), np.bool_)
+    for part in parts:
+        later = part.following
+        if later is None:
             # After an episode's last step, a column with no next values is known only if it never changes.
-            following[i] = np.where(
-                lasts.reshape(-1, *[1] * (part.ndim - 1)), part, np.roll(part, -1, axis=0)
-            )
-            given &= ~lasts | (following[i] == part).all()
-    return Observed(current, _side_by_side(following, keeps_type), given, space, names, categories)
+            later = np.roll(part.now, -1, axis=0)
+            later[lasts] = part.now[lasts]
+            given &= ~lasts | np.array_equal(later, part.now)
+        elif part.given is not None:
+            given &= part.given
+        following.append(later)
+    return Observed(
+        now, _side_by_side(following, keeps_type).reshape(now.shape), given, space, names, categories
+    )
+
+
+def _part(table: Table, name: str, later: str | None, is_alone: bool) -> Observed:
+    """One column. Text becomes a 0/1 coordinate for each label, or the label's index if it is alone."""
+    columns, given = [table.filled(name)], None
+    if later:
+        following = table.column(later)
+        given = None if following.empty is None else ~following.empty
+        if given is None or given.any():
+            if following.values.size != columns[0].values.size or bool(following.labels) != bool(
+                columns[0].labels
+            ):
+                table.refuse(later, 0, f"is not of the same kind as {name!r}. Give both one layout.")
+            columns.append(following)
+    values, width = [column.values for column in columns], columns[0].values[0].size
+    names, categories = [name] if width == 1 else [f"{name}_{i}" for i in range(width)], {}
+    if columns[0].labels:
+        labels = categories[name] = _shared_labels(table, name, columns)
+        values = [np.searchsorted(labels, column.labels or ())[column.values] for column in columns]
+        if not is_alone:
+            values = [codes[:, np.newaxis] == np.arange(len(labels)) for codes in values]
+            names = [f"{name}={label}" for label in labels]
+    return Observed(values[0], values[1] if values[1:] else None, given, None, names, categories)
 
 
 def _shared_labels(table: Table, name: str, columns: list[Column]) -> list[str]:
@@ -159,7 +161,7 @@ def numbers(table: Table, names: list[str], needed: BoolArray | None) -> Numbers
 
 def actions(
     table: Table, names: list[str], needed: BoolArray | None, count: int | None
-) -> tuple[Numbers, Space | None, list[str] | None]:
+) -> tuple[Numbers, Discrete | None, list[str] | None]:
     """The actions, their space if it is discrete, and their labels if they have any.
 
     `count` is how many actions a mask or a list of probabilities shows.
@@ -201,7 +203,7 @@ def action_probabilities(
         table.refuse(
             names[0],
             row,
-            f"gives the logged action a probability of {chosen[row]}. It must be above 0 and at most 1. If the "
-            "column holds something else, pass ignore= with its name.",
+            f"gives the logged action a probability of {chosen[row]}. It must be above 0 and at most 1. "
+            "If the column holds something else, pass ignore= with its name.",
         )
     return chosen

@@ -56,8 +56,8 @@ def settle(log: Transitions, roles: Roles, places: IntArray | None) -> None:
         timed_out |= (lengths == 0) & log.terminated[lasts] & always_timed_out
         if (timed_out & log.terminated[lasts]).any():
             log.notes += (
-                f"{timed_out.sum():,} episodes are done after {limit:,} steps, which is taken as the time limit. "
-                f"If nothing could follow there, pass terminated={roles['done'][0]!r}.",
+                f"{timed_out.sum():,} episodes are done after {limit:,} steps, which is taken as the time "
+                f"limit. If nothing could follow there, pass terminated={roles['done'][0]!r}.",
             )
     elif log.n_episodes > 1 or limit == 1:
         short = lasts[~timed_out & (lengths > 0) & ~log.truncated[lasts] | (limit == 1)]
@@ -65,8 +65,8 @@ def settle(log: Transitions, roles: Roles, places: IntArray | None) -> None:
             log.endings[short] = Ending.TERMINAL
             if len(short) and limit != 1:
                 log.notes += (
-                    f"No column says why episodes end, so the {len(short):,} that met no time limit are taken "
-                    "to end in a terminal state.",
+                    f"No column says why episodes end, so the {len(short):,} that met no time limit are "
+                    "taken to end in a terminal state.",
                 )
     log.endings[lasts[timed_out]] = Ending.TIME_LIMIT
     log.terminated = log.endings == Ending.TERMINAL

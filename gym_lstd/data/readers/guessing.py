@@ -93,8 +93,8 @@ def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, 
             )
         elif line.begins is None:
             notes.append(
-                "Nothing marks episodes, so the rows are taken as one run. If they are not, pass episode=, or "
-                "time_limit= with the steps in each."
+                "Nothing marks episodes, so the rows are taken as one run. If they are not, pass episode=, "
+                "or time_limit= with the steps in each."
             )
     line = _cut_into(line, length)
 
@@ -103,13 +103,13 @@ def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, 
         observed = [name for name in observed if name not in withheld]
         if withheld and not observed and length != 1:
             raise InvalidInputError(
-                f"{table.name} has no column that is surely known before the action: {summarise(withheld)} may "
-                "give away the outcome. Pass observation=, with the columns that describe the state."
+                f"{table.name} has no column that is surely known before the action: {summarise(withheld)} "
+                "may give away the outcome. Pass observation=, with the columns that describe the state."
             )
         if withheld:
             notes.append(
-                f"Left out of the observation, as they may give away the outcome: {summarise(withheld)}. Pass "
-                "observation= to choose the columns yourself."
+                f"Left out of the observation, as they may give away the outcome: {summarise(withheld)}. "
+                "Pass observation= to choose the columns yourself."
             )
     roles["observation"] = observed
     pairs = _pairs(observed, roles.pop("next_observation", None), later)

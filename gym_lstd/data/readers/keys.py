@@ -37,7 +37,7 @@ def with_keys(table: Table, roles: Roles, step_is_given: bool) -> Roles:
             continue
         times = np.unique(column.values, return_inverse=True)[1]
         is_date = column.labels or pa.types.is_temporal(table.data[name].type)
-        if groups is not None and not is_date and _wraps_round(groups, times):
+        if groups is not None and not is_date and _is_no_clock(groups, times, column.values):
             continue
         if repeats(groups, times) < _RARE:
             return others | {"step": [name]}
@@ -54,12 +54,16 @@ def _is_calendar(name: str) -> bool:
     return is_count or bool(rest and rest[-1] in ("date", "timestamp", "at"))
 
 
-def _wraps_round(groups: IntArray, times: IntArray) -> bool:
-    """Whether episodes that are in order see a time go back, as the hour of the day does."""
+def _is_no_clock(groups: IntArray, times: IntArray, values: FloatArray) -> bool:
+    """Whether a time wraps round in episodes that are in order, as the hour does, or is a measurement."""
     order = np.argsort(groups, kind="stable")
     rises = np.diff(times[order])[~changes(groups[order])[1:]]
     falls = rises[rises < 0]
-    return bool(len(falls) and (rises >= 0).mean() > _MOSTLY and np.median(falls) < -times.max() / 2)
+    if len(falls) in (0, len(rises)):
+        return False
+    is_grouped = changes(groups).sum() == changes(groups[order]).sum()
+    wraps = (rises >= 0).mean() > _MOSTLY and np.median(falls) < -times.max() / 2
+    return bool(wraps or (is_grouped and times.max() > len(times) / 2 and (values % 1).any()))
 
 
 def _owner(table: Table, names: list[str], times: IntArray) -> str | None:

@@ -55,7 +55,10 @@ def candidates(table: Table, roles: Roles) -> list[str]:
         ):
             continue
         # Text that is mostly numbers is a column of numbers with a fault, which is reported.
-        column = table.column(name) if is_text(table.data[name].type) else table.readable(name)
+        is_late = found and table.names.index(name) > table.names.index(roles["action"][0])
+        column = (
+            table.column(name) if is_text(table.data[name].type) and not is_late else table.readable(name)
+        )
         if column is None or (column.empty is not None and column.empty.mean() > 0.5):
             continue
         if column.labels is None or 1 < len(column.labels) <= min(_MOST_LABELS, len(table) / 2):
@@ -135,9 +138,12 @@ class Evidence:
             if (self._of[name][self._later] != self._of[name][self._later - 1]).any(axis=1).sum()
             > len(self._later) / 4
         ]
-        return any(self._foretold(name, [name, *self.roles["action"]]) > 0.3 for name in moving) or any(
-            self._foretold(name, inputs) > _EXACT for name in moving[:10]
-        )
+        least_effect = max(0.02, 15 / max(len(self._later), 1))
+        for name in moving:
+            alone, with_action = (self._foretold(name, [name, *more]) for more in ([], self.roles["action"]))
+            if with_action > 0.3 or with_action - alone > least_effect:
+                return True
+        return any(self._foretold(name, inputs) > _EXACT for name in moving[:10])
 
     def leaks(self, paired: list[str]) -> list[str]:
         """The columns that may give away the outcome. Those with a next column beside them are states."""

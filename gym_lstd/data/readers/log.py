@@ -59,9 +59,6 @@ def read_log(  # type: ignore[misc]
         decimal, encoding: how a text file writes its decimal mark and its characters.
         stream: give an iterator of batches in whole episodes, for files too large to hold.
     """
-    if "timestamp" in columns:
-        columns["step"] = columns.get("step") or columns["timestamp"]
-        del columns["timestamp"]
     if decimal not in (None, ".", ","):
         raise InvalidInputError(f"decimal is {decimal!r}. Pass '.' or ','.")
     given = as_roles(columns)
@@ -88,11 +85,11 @@ def _paths(source: object) -> list[Path] | None:
     names = source if isinstance(source, list | tuple) else [source]
     if not names or not all(isinstance(name, str | PathLike) for name in names):
         return None
-    found = [locate(name) for name in names]
+    found = [locate(name) for name in names if isinstance(name, str | PathLike)]
     if not all(found):
         raise InvalidInputError(
-            f"There is no logged data at {names[found.index([])]}. Pass a CSV, JSON Lines, Parquet or .npz file, "
-            "a folder of those, a replay buffer's .pkl, a Minari dataset, or an environment id."
+            f"There is no logged data at {names[found.index([])]}. Pass a CSV, JSON Lines, Parquet or "
+            ".npz file, a folder of those, a replay buffer's .pkl, a Minari dataset or an environment id."
         )
     return [path for paths in found for path in paths]
 
@@ -101,30 +98,23 @@ def _read(
     source: object, given: Roles, stated: dict[str, Batch], text: tuple[str, str | None], stream: bool
 ) -> Iterator[Transitions]:
     paths = _paths(source)
-    is_rows = isinstance(source, list | tuple) and bool(source) and _is_row(source[0])
+    items = source if isinstance(source, list | tuple) and source else [source]
     if paths and not any(path.is_dir() or path.suffix == ".pkl" or storage.is_saved(path) for path in paths):
         yield from _read_tables(paths, given, stated, text, stream)
-    elif is_rows or isinstance(source, Mapping) or _is_frame(source):
+    elif all(isinstance(item, Mapping) or _is_frame(item) for item in items):
         yield from _read_tables(source, given, stated, text, stream=False)
     elif paths and len(paths) == 1:
         yield _restated(_read_whole(paths[0]), given, stated)
-    elif paths or isinstance(source, list | tuple | Iterator):
-        for part in paths or source:  # type: ignore[union-attr]
+    elif isinstance(parts := paths or source, list | tuple | Iterator):
+        for part in parts:
             yield from _read(part, given, stated, text, stream)
     else:
         yield _restated(_read_whole(source), given, stated)
 
 
-def _is_row(item: object) -> bool:
-    """Whether a list's item is one step, and not a dict of arrays."""
-    return isinstance(item, Mapping) and any(
-        isinstance(value, int | float) or getattr(value, "ndim", 1) == 0 for value in item.values()
-    )
-
-
 def _is_frame(source: object) -> bool:
     return (
-        hasattr(source, "__arrow_c_stream__")
+        (hasattr(source, "__arrow_c_stream__") and not is_a(source, "pandas", "Series"))
         or is_a(source, "pandas", "DataFrame")
         or is_a(source, "polars", "LazyFrame")
     )
@@ -143,12 +133,17 @@ def _read_tables(
             return
         table = tables.as_one(list(tables.from_files(source, given, options)), str(source[0]))
     else:
-        table = tables.from_memory(source, given)
-        table = tables.as_one([table] if len(table) else [], "The table")
-    stated = table.stated | stated
+        table = tables.as_one(tables.from_memory(source, given), "The table")
+    limit, stated = stated.get("time_limit"), table.stated | stated
     choice, line = guessing.choose(table, given, stated.get("time_limit"))
     del table
-    yield assembly.assemble(line, choice, stated)
+    log = assembly.assemble(line, choice, stated)
+    if limit and log.steps.max() >= limit:
+        raise InvalidInputError(
+            f"time_limit is {limit:,}, but an episode has {log.steps.max() + 1:,} steps. Pass the real limit "
+            "here, and a shorter horizon= to evaluate."
+        )
+    yield log
 
 
 def _restated(log: Transitions, given: Roles, stated: dict[str, Batch]) -> Transitions:
@@ -178,6 +173,6 @@ def _read_whole(source: object) -> Transitions:
         return read_sb3_buffer(source)
     given = "No source was given" if source is None else f"A {type(source).__name__} gives no transitions"
     raise InvalidInputError(
-        f"{given}. Pass an environment or its id, Transitions, a DataFrame, the path of a log, a replay buffer "
-        "or a Minari dataset."
+        f"{given}. Pass an environment or its id, Transitions, a DataFrame, the path of a log, a replay "
+        "buffer or a Minari dataset."
     )

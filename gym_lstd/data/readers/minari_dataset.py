@@ -19,7 +19,7 @@ def find_minari_folder(name: str | os.PathLike[str]) -> Path | None:
     return next((path for path in candidates if os.path.isfile(path / "metadata.json")), None)
 
 
-def read_minari(dataset: Any) -> Transitions:
+def read_minari(dataset: object) -> Transitions:
     """The episodes of a dataset, or of its data folder, in order."""
     try:
         if isinstance(dataset, Path):

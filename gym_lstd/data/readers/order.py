@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.data.readers import cells
+from gym_lstd.data.readers.endings import read_flags
 from gym_lstd.data.readers.roles import Roles, next_columns, words
 from gym_lstd.data.readers.table import Table
 from gym_lstd.errors import InvalidInputError
@@ -127,8 +128,11 @@ def _by_file(
     files = table.files
     firsts = np.flatnonzero(changes(files))
     if groups is None:
-        has_marks = any(role in roles for role in ("terminated", "truncated", "done", "start", "step"))
-        return None if has_marks or len(firsts) == len(table) else files
+        terminated, truncated, _ = read_flags(table, roles)
+        # Files that end an episode anywhere but in their last row may be cut anywhere too.
+        are_cut = (after(terminated | truncated) & ~changes(files)).any() or "start" in roles
+        is_counted = clock is not None and bool((clock[firsts[1:]] > clock[firsts[1:] - 1]).all())
+        return None if are_cut or is_counted or len(firsts) == len(table) else files
     if clock is not None:
         afresh = repeats(np.unique(groups, return_inverse=True)[1], np.unique(clock, return_inverse=True)[1])
         return files << 32 | groups if afresh > _RARE else groups
@@ -190,7 +194,8 @@ def count_steps(ordered: Ordered, roles: Roles, ended: BoolArray) -> tuple[BoolA
         restarts = (rises <= 0 if ordered.is_counter else rises < 0) & ~marked
         if ordered.is_counter and rises.any():
             if restarts.mean() > 0.5 or (restarts & (rises == 0)).mean() > _RARE:
-                return begins, _refuse_tangle(table, roles)
+                _refuse_tangle(table, roles)
+                return begins, None
             if (twice := restarts & (rises == 0)).any():
                 _refuse_duplicate(table, roles, int(twice.argmax()) - 1, int(twice.argmax()))
         never_restarts = not (rises[1:] < 0).any() and rises.any()

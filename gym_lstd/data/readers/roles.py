@@ -20,8 +20,8 @@ _USUAL = {
     "step": "step steps t timestep timesteps step_id step_index step_idx step_number step_num step_no "
     "episode_step transition_number sequence_number frame_index global_step timestamp time datetime date ts",
     "observation": "observations observation obs states state state_features state_feature context contexts s",
-    "action": "actions action acts act action_id action_taken chosen_action decision arm treatment item_id "
-    "order order_quantity order_qty a",
+    "action": "actions action acts act action_id action_taken chosen_action decision arm treatment "
+    "item_id order order_quantity order_qty a",
     "reward": "rewards reward rews rew r payoff click clicked profit",
     "next_observation": "",
     "terminated": "terminated terminations terminateds termination terminals terminal is_terminal",
@@ -59,6 +59,8 @@ _OBSERVATION_WORDS = ("observations", "observation", "obs", "states", "state", "
 
 
 def as_roles(keywords: Mapping[str, str | Sequence[str] | None]) -> Roles:
+    singular = {"timestamp": "step", "action_probabilities": "action_probability"}
+    keywords = {singular.get(role, role.removesuffix("s")): names for role, names in keywords.items()}
     if unknown := [role for role in keywords if role not in ROLES]:
         raise InvalidInputError(f"read_log has no keyword {unknown[0]}. The roles are {', '.join(ROLES)}.")
     return {
@@ -101,7 +103,7 @@ def _canonical(parts: Sequence[str]) -> tuple[str, ...]:
 
 def _without_next(name: str) -> tuple[str, ...] | None:
     """The words of the column whose next value this one holds, if its name says so."""
-    parts = words(name)
+    parts = words(name.replace("'", " next"))
     at = next((i for i, part in enumerate(parts) if part in _NEXT_WORDS), None)
     return None if at is None else _canonical(parts[:at] + parts[at + 1 :]) or None
 
@@ -111,6 +113,7 @@ def next_columns(names: Sequence[str]) -> dict[str, str]:
     following = {present: name for name in reversed(names) if (present := _without_next(name))}
     pairs = {name: following.get(_canonical(words(name))) for name in names}
     pairs |= {name: f"next_{name}" for name in names if f"next_{name}" in names}
+    pairs |= {name: f"{name}2" for name in (*_OBSERVATION_WORDS, "s") if {name, f"{name}2"} <= set(names)}
     return {name: later for name, later in pairs.items() if later}
 
 
@@ -151,6 +154,8 @@ def find_roles(names: list[str], given: Roles, source: str) -> Roles:
 
 def _usual_columns(role: str, names: list[str], source: str) -> list[str]:
     if role == "observation":
+        later = set(next_columns(names).values())
+        names = [name for name in names if name not in later]
         whole = [name for name in names if _key(name) in _OBSERVATION_WORDS[:5]]
         if len(whole) > 1 and "observations" not in whole:
             raise InvalidInputError(f"{source} has both {' and '.join(whole)}. Pass observation= to choose.")

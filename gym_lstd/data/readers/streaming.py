@@ -1,7 +1,7 @@
 """Files too large to hold, read in parts that each have whole episodes.
 
-An episode's rows may lie anywhere in the files. So one pass deals the rows into temporary files by episode, and
-learns the values that each column takes. Each part is then a fair sample of the log, and all are coded alike.
+An episode's rows may lie anywhere in the files. So one pass deals the rows into temporary files by episode,
+and learns the values that each column takes. Each part is then a fair sample, and all are coded alike.
 """
 
 import zlib
@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from gym_lstd.checks import IntArray
+from gym_lstd.checks import BoolArray
 from gym_lstd.data.readers import cells
 from gym_lstd.data.readers.assembly import assemble
 from gym_lstd.data.readers.coding import MOST_LABELS
@@ -78,12 +79,14 @@ def _deal(blocks: Iterator[Table], given: Roles, count: int, folder: Path, sourc
     roles = named_roles(first, given)
     key = [*roles.get("episode", ()), *roles.get("environment", ())][:1]
     domains: dict[str, pa.ChunkedArray | None] = {}
+    size_read = 0
     with progress_bar("reading", count, None) as bar:
-        for index, block in enumerate(chain([first], blocks)):
+        for block in chain([first], blocks):
+            before, size_read = size_read // PART_BYTES, size_read + block.data.nbytes
             parts = (
                 (_hashes(block, key[0]) % np.uint64(count)).astype(np.int64)
                 if key
-                else index + _is_unfinished(block, roles)
+                else np.where(_is_unfinished(block, roles), size_read // PART_BYTES, before)
             )
             order = np.argsort(parts, kind="stable")
             data = block.data.append_column(_PLACE, pa.array(block.places)).take(order)
@@ -95,12 +98,12 @@ def _deal(blocks: Iterator[Table], given: Roles, count: int, folder: Path, sourc
             for name in block.names:
                 if domains.get(name, True) is not None:
                     domains[name] = _widened(domains.get(name), block.data[name])
-            bar.update(1)
+            bar.update(size_read // PART_BYTES - before)
     known = {name: values for name, values in domains.items() if values is not None}
     return replace(block, data=pa.table({}), rows=None, domains=known)
 
 
-def _hashes(block: Table, name: str) -> "np.ndarray[tuple[int], np.dtype[np.uint64]]":
+def _hashes(block: Table, name: str) -> NDArray[np.uint64]:
     column = block.filled(name, as_labels=True)
     values = column.values.reshape(len(block), -1)[:, 0]
     if column.labels:
@@ -108,8 +111,8 @@ def _hashes(block: Table, name: str) -> "np.ndarray[tuple[int], np.dtype[np.uint
     return values.astype(np.int64).astype(np.uint64) * _GOLDEN >> np.uint64(32)
 
 
-def _is_unfinished(block: Table, roles: Roles) -> IntArray:
-    """1 for the rows of the block's last episode, which go with the following block, and 0 for the rest."""
+def _is_unfinished(block: Table, roles: Roles) -> BoolArray:
+    """The rows of the block's last episode, which go with the following block."""
     if "start" in roles:
         starts = np.flatnonzero(block.flags(roles["start"][0]))
     else:
@@ -117,7 +120,7 @@ def _is_unfinished(block: Table, roles: Roles) -> IntArray:
         starts = np.flatnonzero(terminated | truncated) + 1
     if not len(starts) and "step" in roles:
         starts = np.flatnonzero(np.diff(block.column(roles["step"][0]).values) < 0) + 1
-    return (np.arange(len(block)) >= (starts[-1] if len(starts) else len(block))).astype(np.int64)
+    return np.asarray(np.arange(len(block)) >= (starts[-1] if len(starts) else len(block)))
 
 
 def _widened(known: pa.ChunkedArray | None, column: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -132,7 +135,7 @@ def _widened(known: pa.ChunkedArray | None, column: pa.ChunkedArray) -> pa.Chunk
     values = pc.unique(column.slice(0, 4 * MOST_LABELS))
     if len(values) <= MOST_LABELS or not is_number:
         values = pc.unique(column)
-    elif is_number:
+    else:
         values = pa.concat_arrays([values, pa.array(pc.min_max(column).as_py().values(), column.type)])
     values = pc.unique(stack([pa.table({"": part}) for part in (known, values) if part is not None])[""])
     if len(values) > MOST_LABELS:

@@ -1,7 +1,7 @@
 """A log's columns as NumPy arrays, and where each row came from, for messages."""
 
 from dataclasses import dataclass, field, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from gym_lstd.spaces import Batch
 class Column:
     """One number or array per row, with 0 in `empty` cells. Text is held as indices into sorted `labels`."""
 
-    values: NDArray[np.number | np.bool_]
+    values: NDArray[Any]
     empty: BoolArray | None = None
     labels: tuple[str, ...] | None = None
 
@@ -164,6 +164,7 @@ def tidy(table: Table) -> Table:
     data = table.data
     while any(pa.types.is_struct(kind) and kind.num_fields for kind in data.schema.types):
         data = data.flatten()
+    data = data.cast(pa.schema([column.with_type(_without_views(column.type)) for column in data.schema]))
     names = cells.unquoted(
         pa.chunked_array([[name.strip() for name in data.column_names]], pa.string())
     ).to_pylist()
@@ -178,6 +179,13 @@ def tidy(table: Table) -> Table:
     for column in table.data.columns:
         blank &= (cells.as_text(column) if cells.is_text(column.type) else column).is_null().to_numpy()
     return table.take(np.flatnonzero(~blank)) if blank.any() else table
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars holds text as views, which few of Arrow's functions take."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type))
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 
 def stack(parts: list[pa.Table]) -> pa.Table:

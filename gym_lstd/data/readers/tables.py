@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from lzma import LZMAError
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
 
 from gym_lstd.data.readers import text_files
-from gym_lstd.data.readers.arrays import from_arrays, read_npz, with_batches_spread
+from gym_lstd.data.readers.arrays import from_arrays, read_npz, split_by_episode, with_batches_spread
 from gym_lstd.data.readers.files import format_of
 from gym_lstd.data.readers.roles import Roles, role_of
 from gym_lstd.data.readers.table import Origin, Table, stack, tidy
@@ -19,11 +20,38 @@ from gym_lstd.data.readers.text_files import TextOptions
 from gym_lstd.errors import FileFormatError, GymLSTDError, InvalidInputError
 from gym_lstd.transitions.tabular import stated_in
 
+if TYPE_CHECKING:
+    import pandas
+
 _NUMBER_BYTES = 8
 
 
-def from_memory(source: object, given: Roles) -> Table:
-    """A DataFrame, an Arrow table, a dict of arrays or a list of rows."""
+def from_memory(source: object, given: Roles) -> list[Table]:
+    """A DataFrame, an Arrow table, a dict of arrays or a list of rows, or a list of such as if of files."""
+    parts = split_by_episode(source, given) if isinstance(source, Mapping) else source
+    if not isinstance(parts, Sequence) or is_row(parts[0]):
+        return [table for table in [_from_one(source, given)] if len(table)]
+    tables = [_from_one(part, given) for part in parts]
+    first_rows = tuple(
+        np.cumsum([0, *(int(table.places.max(initial=-1)) + 1 for table in tables[:-1])]).tolist()
+    )
+    origins = tuple(Origin(f"part {index} of the log") for index in range(len(tables)))
+    return [
+        replace(table, origins=origins, first_rows=first_rows, rows=table.places + first)
+        for table, first in zip(tables, first_rows, strict=True)
+        if len(table)
+    ]
+
+
+def is_row(item: object) -> bool:
+    """Whether a list's item is one step, and not a dict of arrays."""
+    if not isinstance(item, Mapping):
+        return False
+    rewards = [value for name, value in item.items() if role_of(str(name), {}) == "reward"]
+    return any(np.isscalar(value) for value in rewards or item.values())
+
+
+def _from_one(source: object, given: Roles) -> Table:
     if isinstance(source, Mapping):
         return tidy(from_arrays(source, given))
     try:
@@ -42,11 +70,7 @@ def from_memory(source: object, given: Roles) -> Table:
     return with_batches_spread(tidy(Table(data, stated=stated_in(data.schema))), given)
 
 
-def _from_pandas(frame: object) -> pa.Table:
-    import pandas as pd
-
-    if not isinstance(frame, pd.DataFrame):
-        raise InvalidInputError("A Series gives no transitions. Pass the whole DataFrame.")
+def _from_pandas(frame: "pandas.DataFrame") -> pa.Table:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
     names = ["_".join(map(str, name)).rstrip("_") if isinstance(name, tuple) else str(name) for name in frame]

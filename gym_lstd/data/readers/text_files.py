@@ -101,9 +101,9 @@ def find_dialect(path: Path, options: TextOptions) -> Dialect:
     _, width, delimiter, records = best
     if not records:
         raise FileFormatError(
-            f"{path} has no columns. Pass a table with a header, and commas, semicolons or tabs between cells."
+            f"{path} has no columns. Pass a table with a header, and commas, semicolons or tabs in it."
         )
-    # A spreadsheet pads a title with empty cells, so the header is the first line to be nearly as full as data.
+    # A spreadsheet pads a title with empty cells, so the header is the first line as full as the data.
     fullness = sorted(sum(map(bool, record)) for _, record in records)[len(records) // 2]
     at = next(
         i
@@ -111,6 +111,8 @@ def find_dialect(path: Path, options: TextOptions) -> Dialect:
         if sum(map(bool, record)) >= max(fullness - 1, min(3, fullness))
     )
     header_lines, names = records[at]
+    if all(re.fullmatch(r"[-+.,\deE]*", name.strip()) for name in names):
+        raise FileFormatError(f"{path} has no header. Add a first line with the names of its columns.")
     if len(names) != width:
         raise FileFormatError(
             f"The header of {path}, on line {header_lines}, has {len(names)} names and its rows have {width} "
@@ -145,7 +147,10 @@ def read_csv(path: Path, dialect: Dialect, options: TextOptions, size: int | Non
             skip_rows=0 if index else dialect.header_lines,
             block_size=_BLOCK_BYTES,
         )
-        yield pyarrow.csv.read_csv(block, reading, parsing, converting)
+        table = pyarrow.csv.read_csv(block, reading, parsing, converting)
+        if undecoded := [column.name for column in table.schema if pa.types.is_binary(column.type)]:
+            raise UnicodeError(f"see column {undecoded[0]!r}")
+        yield table
 
 
 def read_json(path: Path, options: TextOptions, size: int | None) -> Iterator[pa.Table]:

@@ -11,7 +11,7 @@ __all__ = ["as_target", "may_name_columns"]
 
 
 def as_target(policy: PolicyLike, source: Source) -> PolicyLike:
-    """The policy that is meant, if it is given in the terms of this log. Anything else comes back as it is."""
+    """The policy that is meant, if it is given in the terms of this log. Any other comes back as it is."""
     if not isinstance(source, Transitions) or isinstance(policy, Policy):
         return policy
     if may_name_columns(policy):

@@ -29,8 +29,8 @@ class ClassifierPolicy(Policy):
             raise InvalidInputError(self._terms.missing(unknown[0], observed))
         if not self._features and getattr(model, "n_features_in_", width) != width:
             raise InvalidInputError(
-                f"The {self.description} takes {model.n_features_in_} numbers and the observation has {width}: "
-                f"{summarise(log.names or observed)}. Fit it on a DataFrame, or on log.observations."
+                f"The {self.description} takes {model.n_features_in_} numbers and the observation has "
+                f"{width}: {summarise(log.names or observed)}. Fit it on a DataFrame or log.observations."
             )
 
     def _columns(self, observations: Batch) -> dict[str, Batch]:

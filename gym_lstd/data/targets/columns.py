@@ -68,7 +68,7 @@ class ColumnPolicy(Policy):
         self._logged = self.at_rows(log)
 
     def at_rows(self, batch: Transitions) -> FloatArray:
-        """For rows of the log, the probabilities of discrete actions, shape (n, actions), or else the actions."""
+        """In rows of the log, the probabilities of discrete actions, shape (n, actions), or the actions."""
         columns, space, label = _columns(batch), self.action_space, f"Column {summarise(self.names)}"
         values = np.column_stack([columns[name] for name in self.names])
         if values.shape[1] == 1 and isinstance(space, Discrete):
@@ -82,8 +82,8 @@ class ColumnPolicy(Policy):
         wrong = (np.abs(totals[:, 0] - 1) > _ROUNDING) | (probabilities < 0).any(axis=1)
         if values.shape[1] != space.n or wrong.any():
             raise InvalidInputError(
-                f"{label} gives {probabilities[wrong.argmax()].round(3).tolist()[:12]} in row {wrong.argmax()}. "
-                f"Give a probability for each of the {space.n} actions, with a sum of 1."
+                f"{label} gives {probabilities[wrong.argmax()].round(3).tolist()[:12]} in row "
+                f"{wrong.argmax()}. Give a probability for each of the {space.n} actions, with a sum of 1."
             )
         return np.asarray(probabilities / totals)
 

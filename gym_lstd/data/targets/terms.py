@@ -21,7 +21,7 @@ class Terms:
         self._codes = {label: code for code, label in enumerate(log.action_labels or ())}
         self._takes_codes = not all(label.isdigit() for label in self._codes)
 
-    def columns(self, observations: Batch) -> dict[str, NDArray[np.generic]]:
+    def columns(self, observations: Batch) -> dict[str, Batch]:
         return observed_columns(observations, self.names, self.categories)
 
     def code(self, action: object) -> object:
