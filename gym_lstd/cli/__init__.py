@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 for _command in (
     evaluating.evaluate,
+    ranking.rank,
     ranking.compare,
     collecting.collect,
     learning.lspi,

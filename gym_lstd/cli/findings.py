@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gym_lstd import summary
 from gym_lstd.checks import as_gamma
 from gym_lstd.cli.output import Answer
 from gym_lstd.data.inputs import PolicyLike, SourceLike, resolve
@@ -16,7 +15,9 @@ from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction, audit_cr
 from gym_lstd.evaluation.answer import Events
 from gym_lstd.evaluation.explanations import BadEpisode
 from gym_lstd.redaction import without_secrets
-from gym_lstd.summary import RISK, Trust, in_words
+from gym_lstd.results.trust import Trust
+from gym_lstd.results.wording import evidence, gain_in_words, in_words, subject
+from gym_lstd.summary import results
 
 _RESOLVING = ("deterministic", "vec_normalize", "env_kwargs")
 
@@ -53,13 +54,13 @@ class Findings:
         with suppress(UnsupportedError):
             value = self.value
         answer.values |= (
-            summary.summarise_returns(self.result, level) if self.result else {"mean_return": None}
+            results.summarise_returns(self.result, level) if self.result else {"mean_return": None}
         )
-        answer.values |= summary.summarise_value(value, level) | {"notes": self.notes}
+        answer.values |= results.summarise_value(value, level) | {"notes": self.notes}
         if value is None and self.result:
             answer.values["settings"] = self.result.settings
         if self.audit:
-            answer.values["audit"] = summary.summarise_audit(self.audit)
+            answer.values["audit"] = results.summarise_audit(self.audit)
 
     def write_report(self, path: Path, level: float, command: str) -> None:
         from gym_lstd.report import write_report
@@ -142,16 +143,16 @@ class Questions:
 def _returns_card(result: Evaluation, level: float) -> Card:
     rows = [("mean return", in_words(result.mean_return, level))]
     if result.gain is not None:
-        rows.append(("gain", f"{in_words(result.gain, level)}: {summary.gain_in_words(result.gain, level)}"))
+        rows.append(("gain", f"{in_words(result.gain, level)}: it {gain_in_words(result.gain, level)}"))
     if result.average is not None and (average := in_words(result.average, level)) != rows[0][1]:
         rows.append(("logged average" if result.settings["off_policy"] else "plain average", average))
     for name, rate in result.events.answers.items():
         rows.append((name, f"unknown. {rate}" if isinstance(rate, str) else in_words(rate, level, rate=True)))
-    if risks := summary.risks(result):
-        rows.append((f"mean of worst {RISK:.0%}", in_words(risks["cvar"], level)))
+    if risks := results.risks(result):
+        rows.append((f"mean of worst {results.RISK:.0%}", in_words(risks["cvar"], level)))
     trust = Trust.of(result.mean_return, result.concerns)
     rows += [("method", result.method), ("this estimate", trust.verdict)]
-    title = f"Return of {summary.subject(result.settings)}: {summary.evidence(result.settings)}"
+    title = f"Return of {subject(result.settings)}: {evidence(result.settings)}"
     return Card(title, rows, notes=[f"- {concern}" for concern in trust.concerns])
 
 
@@ -170,8 +171,8 @@ def describe_failures(
     answer: Answer, result: Evaluation, worst: Sequence[BadEpisode], *, with_rules: bool
 ) -> None:
     if with_rules:
-        explanations = [result.explain(event) for event in summary.failure_events(result)]
+        explanations = [result.explain(event) for event in results.failure_events(result)]
         answer.show(*(explanation.card() for explanation in explanations))
-        answer.values["explanations"] = [summary.summarise_explanation(one) for one in explanations]
+        answer.values["explanations"] = [results.summarise_explanation(one) for one in explanations]
     answer.show(Card("The worst episodes", [(f"{place}.", str(bad)) for place, bad in enumerate(worst, 1)]))
-    answer.values["worst"] = [summary.summarise_episode(bad) for bad in worst]
+    answer.values["worst"] = [results.summarise_episode(bad) for bad in worst]

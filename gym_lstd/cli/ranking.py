@@ -1,16 +1,90 @@
 """The commands that put policies in order: rank and compare."""
 
-from typing import Annotated
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import gym_lstd
+from gym_lstd.cli import files
 from gym_lstd.cli import options as o
-from gym_lstd.cli.inputs import Inputs, Log, as_features
-from gym_lstd.cli.output import answering
+from gym_lstd.cli.env_kwargs import public_command
+from gym_lstd.cli.events import as_events, unseen_keys
+from gym_lstd.cli.inputs import Inputs, Log, as_features, as_names
+from gym_lstd.cli.output import Answer, answering
+from gym_lstd.redaction import without_secrets
+
+if TYPE_CHECKING:
+    from gym_lstd.evaluation import Ranking
+
+
+def rank(
+    context: Context,
+    policies: Annotated[
+        list[str],
+        Argument(metavar="POLICY...", help=f"{o.POLICY_HELP} A folder stands for every .zip in it."),
+    ],
+    env: o.Env = None,
+    env_kwargs: o.EnvKwargs = None,
+    budget: Annotated[
+        int | None, Option(metavar="N", help="The most steps to run in all.  [default: 10000 a policy]")
+    ] = None,
+    data: o.Data = None,
+    column: o.Column = None,
+    time_limit: o.TimeLimit = None,
+    decimal: o.Decimal = None,
+    encoding: o.Encoding = None,
+    horizon: o.Horizon = None,
+    event: o.Events = None,
+    names: o.Names = None,
+    deterministic: o.Deterministic = True,
+    vec_normalize: o.VecNormalize = None,
+    no_vec_normalize: o.NoVecNormalize = False,
+    algorithm: o.Algorithm = None,
+    report: o.Report = None,
+    level: o.Level = 0.95,
+    seed: o.Seed = 0,
+    jobs: o.Jobs = None,
+    as_json: o.Json = False,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Find the policy with the best episode return.
+
+    The steps go to those that might be best, and the answer says which cannot be told from it.
+
+    \b
+    Examples:
+      gym-lstd rank checkpoints --env Hopper-v5 --budget 100000 --report ranking.html
+      gym-lstd rank logs/ppo/CartPole-v1_1
+      gym-lstd rank rules.py:cautious rules.py:bold --data orders.csv
+    """
+    log = Log(data, column, time_limit, decimal, encoding)
+    inputs = Inputs(env, env_kwargs, log, algorithm, vec_normalize, no_vec_normalize, quiet)
+    policies = [name for given in policies for name in _expanded(given)]
+    files.require_outputs([(report, files.REPORT)], inputs=[*policies, *inputs.files], force=force)
+    with answering(as_json) as answer:
+        events = as_events(event)
+        ranking = _ranked(
+            gym_lstd.rank,
+            policies,
+            inputs,
+            budget=budget,
+            seed=seed,
+            horizon=horizon,
+            events=events,
+            names=as_names(names),
+            deterministic=deterministic,
+            n_jobs=jobs,
+        )
+        ranking.notes += unseen_keys(events)
+        _present(answer, ranking, level, report, context)
 
 
 def compare(
+    context: Context,
     policies: Annotated[list[str], Argument(metavar="POLICY POLICY...", help=o.POLICY_HELP)],
     env: o.Env = None,
     env_kwargs: o.EnvKwargs = None,
@@ -27,10 +101,12 @@ def compare(
     vec_normalize: o.VecNormalize = None,
     no_vec_normalize: o.NoVecNormalize = False,
     algorithm: o.Algorithm = None,
+    report: o.Report = None,
     level: o.Level = 0.95,
     seed: o.Seed = 0,
     jobs: o.Jobs = None,
     as_json: o.Json = False,
+    force: o.Force = False,
     quiet: o.Quiet = False,
 ) -> None:
     """Order policies by discounted value, with intervals.
@@ -43,13 +119,12 @@ def compare(
     """
     log = Log(data, column, time_limit, decimal, encoding)
     inputs = Inputs(env, env_kwargs, log, algorithm, vec_normalize, no_vec_normalize, quiet)
+    files.require_outputs([(report, files.REPORT)], inputs=[*policies, *inputs.files], force=force)
     with answering(as_json) as answer:
-        from gym_lstd.summary import Trust, in_words, plain, summarise_value
-
-        actors = {name: inputs.policy(name) for name in policies}
-        ranking = gym_lstd.compare(
-            actors,
-            inputs.source(*actors.values()),
+        ranking = _ranked(
+            gym_lstd.compare,
+            policies,
+            inputs,
             gamma=gamma,
             n_steps=steps,
             seed=seed,
@@ -57,16 +132,40 @@ def compare(
             features=as_features(features),
             deterministic=deterministic,
             n_jobs=jobs,
-            **inputs.keywords(actors[policies[0]]),
         )
-        answer.values["ranking"] = [
-            {"name": one.name, "behind": plain(one.behind, level), **summarise_value(one.value, level)}
-            for one in ranking
-        ]
-        for place, one in enumerate(ranking, 1):
-            trust = Trust.of(one.value.start, one.value.diagnostics.concerns)
-            answer.lines += [f"{place}. {one.name}", f"   value     {in_words(one.value.start, level)}"]
-            if one.behind:
-                tie = "" if one.behind.interval(level)[0] > 0 else ", which may be chance"
-                answer.lines.append(f"   behind by {in_words(one.behind, level)}{tie}")
-            answer.lines += [f"   {trust.verdict}: {concern}" for concern in trust.concerns]
+        _present(answer, ranking, level, report, context)
+
+
+def _expanded(name: str) -> list[str]:
+    """The models in a folder, or those that match a pattern which the shell has left alone."""
+    from gym_lstd.evaluation.ranking.field import models_in
+
+    place = Path(name).expanduser()
+    is_many = place.is_dir() or ("*" in name and not place.exists())
+    return [str(path) for path in models_in(place)] if is_many else [name]
+
+
+def _ranked(
+    order: Callable[..., "Ranking"], names: Sequence[str], inputs: Inputs, **keywords: object
+) -> "Ranking":
+    actors = {name: inputs.policy(name) for name in names}
+    source = inputs.source(*actors.values())
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Not ranked")  # the answer names those that failed
+        ranking = order(actors, source, **keywords, **inputs.keywords(actors[names[0]]))
+    for one in ranking:
+        if inputs.log.path and one.error is None:
+            (one.evaluation or one.value).settings["data"] = without_secrets(inputs.log.path)
+    return ranking
+
+
+def _present(answer: Answer, ranking: "Ranking", level: float, report: Path | None, context: Context) -> None:
+    from gym_lstd.summary.rankings import ranking_card, summarise_ranking
+
+    answer.show(ranking_card(ranking, level))
+    answer.values |= summarise_ranking(ranking, level)
+    if report:
+        from gym_lstd.report import write_report
+
+        write_report(ranking, report, level=level, command=public_command(context.obj.arguments))
+        answer.wrote("report", report)

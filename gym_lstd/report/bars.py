@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gym_lstd.evaluation import Estimate
-from gym_lstd.summary import is_supported
+from gym_lstd.summary.trust import is_supported
 
 
 @dataclass(frozen=True)

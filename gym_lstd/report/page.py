@@ -9,22 +9,25 @@ from importlib.metadata import version
 
 import jinja2
 
-from gym_lstd import spaces, storage, summary
+from gym_lstd import spaces, storage
 from gym_lstd.errors import UnsupportedError
-from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction
+from gym_lstd.evaluation import CriticAudit, Evaluation, Ranking, ValueFunction
 from gym_lstd.evaluation.explanations.rules import percent
 from gym_lstd.evaluation.intervals import checked_level
 from gym_lstd.redaction import HIDDEN, public_kwargs, without_secrets
-from gym_lstd.report import fit_plots, return_plots, value_plots
+from gym_lstd.report import fit_plots, ranking_plots, return_plots, value_plots
 from gym_lstd.report.axes import require
 from gym_lstd.report.bars import interval_bars
 from gym_lstd.report.pictures import picture
+from gym_lstd.summary import rankings, results, wording
+from gym_lstd.summary.trust import Trust
 
 _MOST_EXPLAINED = 3
+_OF_ONE_POLICY = ("policy", "model", "n_steps", "n_episodes", "method", "trace")
 
 
 def write_report(
-    result: Evaluation | ValueFunction | CriticAudit,
+    result: Evaluation | Ranking | ValueFunction | CriticAudit,
     path: storage.FilePath,
     *,
     level: float = 0.95,
@@ -40,7 +43,7 @@ def write_report(
     """
     require(
         result,
-        Evaluation | ValueFunction | CriticAudit,
+        Evaluation | Ranking | ValueFunction | CriticAudit,
         "the result of evaluate, rank, estimate_value or audit_critic",
     )
     require(discounted, ValueFunction | CriticAudit | None, "the result of estimate_value or audit_critic")
@@ -48,6 +51,8 @@ def write_report(
     with storage.replacing(path) as file:
         if isinstance(result, Evaluation):
             name, contents = "evaluation", _evaluation(result) | _discounted(discounted)
+        elif isinstance(result, Ranking):
+            name, contents = "ranking", _ranking(result)
         else:
             name, contents = "value", _value(result)
         page = (
@@ -77,7 +82,8 @@ def _templates() -> jinja2.Environment:
         "count": "{:,.0f}".format,
         "percent": percent,
     }
-    templates.globals |= {"summary": summary, "picture": picture, "interval_bars": interval_bars}
+    templates.globals |= {"rankings": rankings, "results": results, "wording": wording, "Trust": Trust}
+    templates.globals |= {"ranking_plots": ranking_plots, "picture": picture, "interval_bars": interval_bars}
     templates.globals |= {"fit_plots": fit_plots, "return_plots": return_plots, "value_plots": value_plots}
     return templates
 
@@ -86,8 +92,8 @@ def _evaluation(result: Evaluation) -> dict[str, object]:
     contents: dict[str, object] = {
         "result": result,
         "settings": _shareable(result.settings),
-        "trust": summary.Trust.of(result.mean_return, result.concerns),
-        "risks": summary.risks(result),
+        "trust": Trust.of(result.mean_return, result.concerns),
+        "risks": results.risks(result),
         "explanations": [],
         "worst": [],
         "value": None,
@@ -95,13 +101,29 @@ def _evaluation(result: Evaluation) -> dict[str, object]:
     }
     has_own_episodes = not result.settings["off_policy"] and len(result.episodes) > 0
     if has_own_episodes:
-        events = summary.failure_events(result)[:_MOST_EXPLAINED]
+        events = results.failure_events(result)[:_MOST_EXPLAINED]
         contents["explanations"] = [result.explain(event) for event in events]
     try:
         contents |= {"value": result.value, "worst": result.worst() if has_own_episodes else []}
     except UnsupportedError as error:
         contents["no_value"] = str(error)
     return contents
+
+
+def _ranking(ranking: Ranking) -> dict[str, object]:
+    ranked, names = [one for one in ranking if one.error is None], rankings.short_names(ranking)
+    settings = (ranked[0].evaluation or ranked[0].value).settings
+    return {
+        "ranking": ranking,
+        "ranked": ranked,
+        "failed": [one for one in ranking if one.error is not None],
+        "names": names,
+        "n_steps": ranking.n_steps,
+        "notes": ranking.notes,
+        "trust": rankings.trust_in(ranked[0]),
+        "cautions": rankings.cautions(ranked[1:], names),
+        "settings": _shareable({name: settings[name] for name in settings if name not in _OF_ONE_POLICY}),
+    }
 
 
 def _discounted(result: ValueFunction | CriticAudit | None) -> dict[str, object]:
@@ -117,7 +139,7 @@ def _value(result: ValueFunction | CriticAudit) -> dict[str, object]:
     return _discounted(result) | {
         "value": value,
         "settings": _shareable(value.settings),
-        "trust": summary.Trust.of(value.start, value.diagnostics.concerns),
+        "trust": Trust.of(value.start, value.diagnostics.concerns),
         "dims": value_plots.telling_dims(value) if is_readable else [],
     }
 

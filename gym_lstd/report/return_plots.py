@@ -11,7 +11,7 @@ from gym_lstd.evaluation import Evaluation
 from gym_lstd.evaluation.explanations import BadEpisode, Event
 from gym_lstd.evaluation.explanations.events import failures
 from gym_lstd.report.axes import BLUE, GREY, INK, ORANGE, axes_or_new, label, legend_above, require
-from gym_lstd.summary import is_supported
+from gym_lstd.summary.trust import is_supported
 
 _FEWEST_BINS, _MOST_BINS = 10, 40
 

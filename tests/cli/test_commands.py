@@ -22,7 +22,7 @@ def test_collect_learn_and_rank(ask, run):
         None,
     )
     assert worst["behind"]["value"] == pytest.approx(0.25, abs=0.01)
-    assert "2. corridor:still" in run(command)
+    assert "2.  corridor:still" in run(command)
     assert ask(f"lspi {CORRIDOR} --gamma 0.5 --save grown.npz")["rounds"][-1]["n_steps"] == 300
     assert gym_lstd.load("grown.npz").predict([0, 1, 2])[0].tolist() == [1, 1, 1]
 

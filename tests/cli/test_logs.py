@@ -57,3 +57,9 @@ def test_errors_name_options(refuse):
 )
 def test_keywords_become_options(advice, reworded):
     assert with_flags(advice) == reworded
+
+
+def test_rank_on_a_log(ask):
+    best, worst = ask(f"rank shop_rules.py:never shop_rules.py:suit {SHOP}")["ranking"]
+    assert (best["name"], worst["tied"]) == ("shop_rules.py:suit", False)
+    assert worst["gain"]["interval"][1] < 0 < best["gain"]["interval"][0]

@@ -7,16 +7,18 @@ import re
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import gym_lstd
 from gym_lstd.features import Function
-from gym_lstd.report import write_report
+from gym_lstd.report import plot_checkpoints, write_report
 from gym_lstd.solvers import RidgeLSTD
-from gym_lstd.summary import in_words, to_precision
+from gym_lstd.summary.wording import in_brief, in_words, to_precision
 
 MARKUP = '<b id="injected">$\\x{$</b>"{{ 7 * 7 }}' + "w" * 150
 WIDTHS = (360, 1200)
@@ -55,6 +57,10 @@ class Descent(gym.Env):
         return self.state.copy(), -10.0 if crashed else 1.0, self.age == 3, False, {"is_success": not crashed}
 
 
+def lean(damping, state):
+    return int(state[2] + damping * state[3] > 0)
+
+
 @pytest.fixture(scope="module")
 def results():
     features = Function(np.asarray, [MARKUP, "b", "c", "d"])
@@ -63,7 +69,13 @@ def results():
     leftwards = gym_lstd.collect("FrozenLake-v1", lambda state: 0, 500, seed=0)
     uncovered = gym_lstd.estimate_value(lambda state: 2, leftwards, 0.9)
     crashes = {MARKUP: lambda episode: episode.rewards[-1] < 0}
+    pilots = {f"runs/pilot_{place}_steps": partial(lean, 0.3 * place) for place in range(4)}
+    with pytest.warns(UserWarning, match="failed"):
+        ranking = gym_lstd.rank(
+            pilots | {f"runs/{MARKUP}": lambda state: 7}, "CartPole-v1", 4000, events=crashes
+        )
     return {
+        "ranking": ranking,
         "crashing": gym_lstd.evaluate(None, Descent(), 1500, events=crashes, names=[MARKUP, "速さ"]),
         "plain": gym_lstd.evaluate(None, "FrozenLake-v1", 1500),
         "logged": gym_lstd.evaluate(
@@ -100,7 +112,7 @@ def seen(results, tmp_path_factory):
 
 
 def test_each_page_is_whole_fits_its_width_and_answers_on_the_first_screen(seen):
-    assert len(seen) == 12
+    assert len(seen) == 14
     for name, page in seen.items():
         assert (page["overflow"], page["outside"]) == (0, 0), name
         assert page["answerEnds"] < 640 or name == "sound 360", name  # its title is long
@@ -138,6 +150,16 @@ def test_an_off_policy_page_gives_the_gain_and_the_method(seen, results):
     assert result.method in parts["method"]
     assert all(name in parts["methods"] for name in result.alternatives)
     assert "worst" not in parts
+
+
+def test_a_ranking_lists_every_policy_and_draws_the_curve(seen, results):
+    page, ranking = seen["ranking 360"], results["ranking"]
+    assert page["parts"]["best"] == ranking[0].name.removeprefix("runs/")
+    assert all(in_brief(one.mean_return, 0.9) in page["parts"]["ranking"] for one in ranking[:4])
+    assert f"{MARKUP}\nFailed." in page["parts"]["ranking"]
+    assert len(page["images"]) == 1
+    curve = plot_checkpoints(ranking, Figure().add_subplot()).lines[0].get_xydata()
+    assert curve.tolist() == sorted([int(one.name[11]), one.mean_return.value] for one in ranking[:4])
 
 
 def test_a_value_that_was_saved_with_a_secret_does_not_pass_it_on(results, tmp_path):

@@ -87,7 +87,10 @@ def test_coordinates_go_by_their_names(value, ax):
     report.plot_value(named, ("x", 2), ax)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", r"\$speed")
     curve = report.plot_dependence(named.dependence()[1], Figure().add_subplot())
-    assert (curve.get_xlabel(), np.polyfit(*curve.lines[0].get_data(), 1)[0]) == ("x", pytest.approx(-2, rel=0.01))
+    assert (curve.get_xlabel(), np.polyfit(*curve.lines[0].get_data(), 1)[0]) == (
+        "x",
+        pytest.approx(-2, rel=0.01),
+    )
 
 
 def test_the_returns_and_the_worst_episodes(ax):
