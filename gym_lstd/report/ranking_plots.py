@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from gym_lstd.errors import UnsupportedError
-from gym_lstd.evaluation import Ranked
+from gym_lstd.evaluation import Estimate, Ranked
 from gym_lstd.report.axes import BLUE, GREY, ORANGE, axes_or_new, label, legend_above, require
 from gym_lstd.summary.trust import is_supported
 
@@ -18,21 +17,31 @@ _MOST_RUNS = 5
 
 
 @dataclass(frozen=True)
+class Point:
+    step: float
+    score: Estimate
+    entry: Ranked
+
+    def is_contender(self, level: float) -> bool:
+        return self.entry.behind is not None and self.entry.tied_at(level) and is_supported(self.score)
+
+
+@dataclass(frozen=True)
 class Run:
     """Checkpoints whose names differ only in their last number, in the order of that number."""
 
     name: str
-    points: Sequence[tuple[float, Ranked]]
+    points: Sequence[Point]
 
 
 def training_runs(ranking: Sequence[Ranked]) -> list[Run]:
-    runs: dict[str, list[tuple[float, Ranked]]] = {}
+    runs: dict[str, list[Point]] = {}
     for one in ranking:
         # An unnamed policy is called "policy 3", which is its place in a list and no stage of training.
         parts = re.fullmatch(r"(?!policy \d+$)(.*?)(\d+(?:\.\d+)?)([^\d/\\]*)", one.name)
-        if parts and one.score is not None and is_supported(one.score):
-            runs.setdefault(f"{parts[1]}#{parts[3]}", []).append((float(parts[2]), one))
-    found = [Run(name, sorted(points, key=lambda point: point[0])) for name, points in runs.items()]
+        if parts and one.score is not None:
+            runs.setdefault(f"{parts[1]}#{parts[3]}", []).append(Point(float(parts[2]), one.score, one))
+    found = [Run(name, sorted(points, key=lambda point: point.step)) for name, points in runs.items()]
     return [run for run in found if len(run.points) > 2][:_MOST_RUNS]
 
 
@@ -47,29 +56,31 @@ def plot_checkpoints(ranking: Sequence[Ranked], ax: Axes | None = None, *, level
         )
     ax = axes_or_new(ax)
     for run in runs:
-        steps = [step for step, _ in run.points]
-        scores = np.array(
-            [(one.score.value, *one.score.interval(level)) for _, one in run.points if one.score]
-        )
         name = None if len(runs) == 1 else label(PurePath(run.name).parent.name or run.name, 20)
-        (line,) = ax.plot(steps, scores[:, 0], ".-", color=GREY if len(runs) == 1 else None, label=name)
-        ax.vlines(steps, scores[:, 1], scores[:, 2], color=line.get_color(), alpha=0.5)
-    points = [(step, one.score.value, one) for run in runs for step, one in run.points if one.score]
+        (line,) = ax.plot(*_places(run.points), ".-", color=GREY if len(runs) == 1 else None, label=name)
+        for point in run.points:
+            if is_supported(point.score):
+                ax.vlines(point.step, *point.score.interval(level), color=line.get_color(), alpha=0.5)
+    points = [point for run in runs for point in run.points]
     for name, marker, colour, size, chosen in (
-        ("tied", "o", BLUE, 30, [point for point in points if point[2].behind and point[2].tied_at(level)]),
-        ("best", "*", ORANGE, 150, [point for point in points if point[2] is ranking[0]]),
+        ("no interval", "x", GREY, 40, [point for point in points if not is_supported(point.score)]),
+        ("tied", "o", BLUE, 30, [point for point in points if point.is_contender(level)]),
+        ("best", "*", ORANGE, 150, [point for point in points if point.entry is ranking[0]]),
     ):
         if chosen:
-            x, y, _ = zip(*chosen, strict=True)
-            ax.scatter(x, y, size, colour, marker=marker, zorder=3, label=name)
-    _keep_the_curve_in_view(ax, [value for _, value, _ in points])
+            ax.scatter(*_places(chosen), size, colour, marker=marker, zorder=3, label=name)
+    _keep_the_curve_in_view(ax, _places(points)[1])
     ax.set_xlabel("training steps" if "step" in runs[0].name else "number in the name")
     ax.set_ylabel("value" if ranking[0].mean_return is None else "mean return")
     ax.xaxis.set_major_locator(MaxNLocator(6))
-    if max(step for step, _, _ in points) >= 10_000:
+    if max(point.step for point in points) >= 10_000:
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     legend_above(ax)
     return ax
+
+
+def _places(points: Sequence[Point]) -> tuple[list[float], list[float]]:
+    return [point.step for point in points], [point.score.value for point in points]
 
 
 def _keep_the_curve_in_view(ax: Axes, values: Sequence[float]) -> None:
