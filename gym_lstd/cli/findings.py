@@ -15,9 +15,9 @@ from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction, audit_cr
 from gym_lstd.evaluation.answer import Events
 from gym_lstd.evaluation.explanations import BadEpisode
 from gym_lstd.redaction import without_secrets
+from gym_lstd.summary import results
 from gym_lstd.summary.trust import Trust
 from gym_lstd.summary.wording import evidence, gain_in_words, in_words, subject
-from gym_lstd.summary import results
 
 _RESOLVING = ("deterministic", "vec_normalize", "env_kwargs")
 

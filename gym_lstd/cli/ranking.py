@@ -146,13 +146,13 @@ def _expanded(name: str) -> list[str]:
 
 
 def _ranked(
-    order: Callable[..., "Ranking"], names: Sequence[str], inputs: Inputs, **keywords: object
+    order: Callable[..., "Ranking"], policies: Sequence[str], inputs: Inputs, **keywords: object
 ) -> "Ranking":
-    actors = {name: inputs.policy(name) for name in names}
+    actors = {name: inputs.policy(name) for name in policies}
     source = inputs.source(*actors.values())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Not ranked")  # the answer names those that failed
-        ranking = order(actors, source, **keywords, **inputs.keywords(actors[names[0]]))
+        ranking = order(actors, source, **keywords, **inputs.keywords(actors[policies[0]]))
     for one in ranking:
         if inputs.log.path and one.error is None:
             (one.evaluation or one.value).settings["data"] = without_secrets(inputs.log.path)

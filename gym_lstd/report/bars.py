@@ -11,20 +11,34 @@ from gym_lstd.summary.trust import is_supported
 
 @dataclass(frozen=True)
 class Bar:
-    """Places from 0 to 100."""
+    """Places from 0 to 100. A bar that `runs_off` goes on past an end of the scale."""
 
     low: float
     value: float
     high: float
+    runs_off: bool
 
 
-def interval_bars(estimates: Sequence[Estimate | None], level: float) -> list[Bar | None]:
+def visible_range(estimates: Sequence[Estimate], level: float) -> tuple[float, float]:
+    """A scale for all the values and the usual intervals, which one vast interval cannot flatten."""
+    values = np.array([estimate.value for estimate in estimates])
+    ends = np.array([estimate.interval(level) for estimate in estimates if is_supported(estimate)])
+    if not len(ends):
+        return float(values.min()), float(values.max())
+    margin = max(np.ptp(values) / 4, np.quantile(np.ptp(ends, axis=1), 0.25))
+    low = np.clip(ends.min(), values.min() - margin, values.min())
+    return float(low), float(np.clip(ends.max(), values.max(), values.max() + margin))
+
+
+def interval_bars(estimates: Sequence[Estimate], level: float) -> list[Bar | None]:
     """A bar for each estimate that has an interval."""
-    points = np.full((len(estimates), 3), np.nan)
-    for row, estimate in zip(points, estimates, strict=True):
-        if estimate is not None and is_supported(estimate):
-            row[[0, 2]], row[1] = estimate.interval(level), estimate.value
-    known = np.isfinite(points).all(axis=1)
-    if known.any():
-        points = 100 * (points - points[known].min()) / (np.ptp(points[known]) or 1)
-    return [Bar(*row) if drawn else None for row, drawn in zip(points.round(2).tolist(), known, strict=True)]
+    drawn = [estimate for estimate in estimates if is_supported(estimate)]
+    left, right = visible_range(drawn, level) if drawn else (0, 1)
+
+    def bar(estimate: Estimate) -> Bar:
+        low, high = estimate.interval(level)
+        places = 100 * (np.array([low, estimate.value, high]) - left) / (right - left or 1)
+        low_place, place, high_place = places.clip(0, 100).round(1).tolist()
+        return Bar(low_place, place, high_place, runs_off=low < left or high > right)
+
+    return [bar(estimate) if is_supported(estimate) else None for estimate in estimates]

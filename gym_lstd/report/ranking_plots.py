@@ -11,6 +11,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.evaluation import Estimate, Ranked
 from gym_lstd.report.axes import BLUE, GREY, ORANGE, axes_or_new, label, legend_above, require
+from gym_lstd.report.bars import visible_range
 from gym_lstd.summary.trust import is_supported
 
 _MOST_RUNS = 5
@@ -69,7 +70,9 @@ def plot_checkpoints(ranking: Sequence[Ranked], ax: Axes | None = None, *, level
     ):
         if chosen:
             ax.scatter(*_places(chosen), size, colour, marker=marker, zorder=3, label=name)
-    _keep_the_curve_in_view(ax, _places(points)[1])
+    bottom, top = visible_range([point.score for point in points], level)
+    if margin := (top - bottom) / 20:
+        ax.set_ylim(bottom - margin, top + margin)
     ax.set_xlabel("training steps" if "step" in runs[0].name else "number in the name")
     ax.set_ylabel("value" if ranking[0].mean_return is None else "mean return")
     ax.xaxis.set_major_locator(MaxNLocator(6))
@@ -81,10 +84,3 @@ def plot_checkpoints(ranking: Sequence[Ranked], ax: Axes | None = None, *, level
 
 def _places(points: Sequence[Point]) -> tuple[list[float], list[float]]:
     return [point.step for point in points], [point.score.value for point in points]
-
-
-def _keep_the_curve_in_view(ax: Axes, values: Sequence[float]) -> None:
-    """A checkpoint that was dropped after two episodes has an interval that would flatten all the rest."""
-    (bottom, top), spread = ax.get_ylim(), max(values) - min(values)
-    if spread:
-        ax.set_ylim(max(bottom, min(values) - spread / 2), min(top, max(values) + spread / 2))

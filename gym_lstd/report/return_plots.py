@@ -38,7 +38,12 @@ def plot_returns(
     ax.axvline(result.mean_return.value, color=INK, linewidth=1.2, label="mean")
     if is_supported(result.mean_return):
         ax.axvspan(
-            *result.mean_return.interval(level), color=GREY, alpha=0.3, linewidth=0, label="its interval"
+            *result.mean_return.interval(level),
+            zorder=0,
+            color=GREY,
+            alpha=0.3,
+            linewidth=0,
+            label="its interval",
         )
     imagined = "imagined " if result.settings["off_policy"] else ""
     ax.set(xlabel="return of an episode", ylabel=f"% of {imagined}episodes")

@@ -26,18 +26,22 @@ def short_names(ranking: Sequence[Ranked]) -> dict[str, str]:
     return {name: name.removeprefix(shared) for name in names}
 
 
+def count_tied(ranking: Sequence[Ranked], level: float) -> int:
+    return sum(one.tied_at(level) for one in ranking[1:])
+
+
 def lead_in_words(ranking: Sequence[Ranked], level: float) -> str:
     best, *others = (one for one in ranking if one.error is None)
-    tied = sum(one.tied_at(level) for one in others)
+    tied = count_tied(ranking, level)
     if best.score is None or not is_supported(best.score):
         return "The data cannot tell which is best."
     if not others:
         return "No other could be evaluated."
     if not tied:
         return (
-            "It is surely ahead of the other."
+            "It is clearly ahead of the other."
             if len(others) == 1
-            else "It is surely ahead of all the others."
+            else "It is clearly ahead of all the others."
         )
     if len(others) == 1:
         return "The other cannot be told from it."

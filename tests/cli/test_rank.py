@@ -19,7 +19,7 @@ def test_a_failing_policy_is_named_and_the_others_are_ranked(ask, run):
     assert (failed["mean_return"], failed["error"][:17]) == (None, "ZeroDivisionError")
     assert 0 < answer["n_steps"] <= 900
     assert "Which is best?" in Path("report.html").read_text("utf-8")
-    assert run(command).startswith("Best: corridor:forward. It is surely ahead")
+    assert run(command).startswith("Best: corridor:forward. It is clearly ahead")
 
 
 def test_compare_survives_a_failing_policy_too(ask):
@@ -31,6 +31,7 @@ def test_compare_survives_a_failing_policy_too(ask):
 
 def test_a_folder_of_checkpoints_and_a_zoo_run(ask):
     sb3 = pytest.importorskip("stable_baselines3")
+    Path("run").mkdir()
     for steps in (900, 1000):
         sb3.A2C("MlpPolicy", "CartPole-v1", seed=steps).save(f"run/rl_model_{steps}_steps.zip")
     Path("run/damaged.zip").write_text("half a download")
