@@ -112,15 +112,15 @@ def _declared_kinds(env_id: str) -> dict[str, type]:
         namespace, stem, version = registration.parse_env_id(name)
         version = registration.find_highest_version(namespace, stem) if version is None else version
         spec = gym.spec(registration.get_env_id(namespace, stem, version))
-        maker = spec.entry_point
-        maker = registration.load_env_creator(maker) if isinstance(maker, str) else maker
+        entry = spec.entry_point
+        maker: object = registration.load_env_creator(entry) if isinstance(entry, str) else entry
     except (gym.error.Error, ImportError, AttributeError):
         return {}  # making the environment will say what is wrong
 
     # A subclass may hand its arguments on to its bases.
     functions = [vars(cls).get("__init__") for cls in maker.__mro__] if isinstance(maker, type) else [maker]
     kinds: dict[str, type] = {}
-    for function in filter(None, reversed(functions)):
+    for function in filter(callable, reversed(functions)):
         with suppress(ValueError):  # compiled code may have no signature
             for parameter in inspect.signature(function).parameters.values():
                 if kind := _kind(parameter.annotation, spec.kwargs.get(parameter.name, parameter.default)):

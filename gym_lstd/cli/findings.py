@@ -8,12 +8,13 @@ from typing import Any
 
 from gym_lstd.checks import as_gamma
 from gym_lstd.cli.output import Answer
-from gym_lstd.data.inputs import PolicyLike, SourceLike, resolve
+from gym_lstd.data.inputs import SourceLike, resolve
 from gym_lstd.display import Card
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction, audit_critic, estimate_value, evaluate
 from gym_lstd.evaluation.answer import Events
 from gym_lstd.evaluation.explanations import BadEpisode
+from gym_lstd.policies import PolicyLike
 from gym_lstd.redaction import without_secrets
 from gym_lstd.summary import results
 from gym_lstd.summary.trust import Trust
@@ -41,8 +42,8 @@ class Findings:
 
     def label(self, **names: str | None) -> None:
         """Record the names that were typed, since the library was handed only what they stand for."""
-        for found in filter(None, (self.result, self.discounted)):
-            found.settings |= {key: without_secrets(name) for key, name in names.items() if name}
+        for settings in (found.settings for found in (self.result, self.discounted) if found):
+            settings |= {key: without_secrets(name) for key, name in names.items() if name}
 
     def describe(self, answer: Answer, level: float, *, with_values: bool) -> None:
         cards = [_returns_card(self.result, level)] if self.result else []

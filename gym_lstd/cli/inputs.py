@@ -15,7 +15,8 @@ from gym_lstd.cli.options import given
 from gym_lstd.cli.own_code import allow_imports_from, named_code, names_code
 
 if TYPE_CHECKING:
-    from gym_lstd.data.inputs import PolicyLike, SourceLike
+    from gym_lstd.data.inputs import SourceLike
+    from gym_lstd.policies import PolicyLike
     from gym_lstd.sb3.zoo import ZooRun
 
 
@@ -49,10 +50,9 @@ class Log:
         """The log, or a stream of it if it is too large to hold."""
         from gym_lstd.data.readers.log import is_large, read_log
 
-        if is_large(self.path):
-            return read_log(self.path, stream=True, **self.keywords())
-        log = read_log(self.path, **self.keywords())
-        if not quiet:
+        stream = is_large(self.path)
+        log: SourceLike = read_log(self.path, **self.keywords() | {"stream": stream})
+        if not (quiet or stream):
             print(with_flags(str(log)), end="\n\n", file=sys.stderr)
         return log
 

@@ -138,7 +138,7 @@ def compare(
 
 def _expanded(name: str) -> list[str]:
     """The models in a folder, or those that match a pattern which the shell has left alone."""
-    from gym_lstd.evaluation.ranking.field import _models_in as models_in
+    from gym_lstd.evaluation.ranking.field import models_in
 
     place = Path(name).expanduser()
     is_many = place.is_dir() or ("*" in name and not place.exists())
