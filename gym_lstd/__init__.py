@@ -13,7 +13,7 @@ from gym_lstd import errors as errors
 
 if TYPE_CHECKING:
     from gym_lstd.control import growing_lspi, lspi
-    from gym_lstd.data import ReplayBuffer, collect, sample_transitions
+    from gym_lstd.data import ReplayBuffer, collect, read_log, sample_transitions
     from gym_lstd.evaluation import Evaluation, ValueFunction, audit_critic, compare, estimate_value, evaluate
     from gym_lstd.evaluation.callback import ValueCallback as ValueCallback
     from gym_lstd.loading import load
@@ -36,6 +36,7 @@ __all__ = [
     "growing_lspi",
     "load",
     "lspi",
+    "read_log",
     "sample_transitions",
 ]
 

@@ -1,183 +1,270 @@
-"""The evaluation tasks: an environment, a target policy, how data is logged, and Monte-Carlo truth."""
+"""On-policy tasks. Each gives, for a seed, our estimate and the returns that a plain average would use."""
 
-import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import gymnasium as gym
 import numpy as np
+from scipy.special import expit
 
 import gym_lstd
+from benchmarks.evaluation.checkpoints import RUNS, checkpoints
+from benchmarks.off_policy.families import Script, swing_up
+from benchmarks.off_policy.simulators import Inventory, Queues
 from gym_lstd.data.inputs import resolve
-from gym_lstd.policies import Policy, RandomPolicy
+from gym_lstd.features import Polynomial
+from gym_lstd.mdp import FiniteMDP, TablePolicy
+from gym_lstd.policies import Policy, sample_actions
 
-GAMMA = 0.99
-N_STEPS = 10_000
-HORIZON = 800  # GAMMA ** HORIZON is 0.0003
-
-
-class Script(Policy):
-    def __init__(self, rule):
-        self.rule = rule
-
-    def act(self, observations, rng):
-        return self.rule(observations.T)
-
-
-def swing_up(state):
-    cos, sin, speed = state
-    angle = np.arctan2(sin, cos)
-    missing_energy = 15 * (1 - cos) - speed**2 / 2
-    torque = np.where(cos > 0.85, -10 * angle - 2 * speed, 0.5 * missing_energy * np.sign(speed))
-    return torque.clip(-2, 2)[:, None].astype(np.float32)
-
-
-def rock(state):
-    return np.where(state[1] >= 0, 2, 0)
-
-
-SCRIPTS = {"swing-up": swing_up, "rock": rock}
-
-
-class Explorer(Policy):
-    """The target with Gaussian noise of an eighth of the action range, or 30% random actions."""
-
-    def __init__(self, target, space):
-        self.target, self.space = target, space
-
-    def act(self, observations, rng):
-        actions = self.target.act(observations, rng)
-        if isinstance(self.space, gym.spaces.Box):
-            noise = rng.normal(size=actions.shape) * self.space.high / 4
-            return (actions + noise).clip(self.space.low, self.space.high).astype(np.float32)
-        random = RandomPolicy(self.space).act(observations, rng)
-        return np.where(rng.random(len(actions)) < 0.3, random, actions)
-
-
-class Blinkered(Policy):
-    """A policy that sees only the first dimensions."""
-
-    def __init__(self, inner, dimensions):
-        self.inner, self.dimensions = inner, dimensions
-
-    def act(self, observations, rng):
-        return self.inner.act(observations[:, : self.dimensions], rng)
-
-    def probabilities(self, observations):
-        return self.inner.probabilities(observations[:, : self.dimensions])
+RANDOM_CARTPOLE = 12.69  # at gamma 0.95
 
 
 @dataclass(frozen=True)
 class Task:
-    env_id: str
-    target: str  # a script's name, or "ALGORITHM steps"
-    logging: str = "on-policy"  # or "off-policy", or "distractors"
+    """`run(seed, folder)` gives an `Estimate`, and plain returns or None. With no `truth`, the runs pool one."""
 
-    @property
-    def name(self):
-        return f"{self.env_id.split('-')[0]}, {self.target.split()[0]}, {self.logging}"
-
-    @property
-    def trained(self):
-        return self.target not in SCRIPTS
-
-    def policy(self, folder):
-        if not self.trained:
-            return Script(SCRIPTS[self.target])
-        import stable_baselines3
-
-        algorithm, steps = self.target.split()
-        path = folder / f"{self.env_id}-{algorithm}-{steps}.zip"
-        if not path.exists():
-            model = getattr(stable_baselines3, algorithm)("MlpPolicy", self.env_id, seed=0, gamma=GAMMA)
-            model.learn(int(steps)).save(path)
-        return resolve(path, self.env_id)[0]
-
-    def truth(self, folder):
-        """Held-out observations from the target's own visits, and their values."""
-        path = folder / f"{self.env_id}-{self.target}-truth.pkl"
-        if not path.exists():
-            size = (150, 32) if self.trained else (1000, 1)  # scripts are deterministic
-            path.write_bytes(pickle.dumps(monte_carlo(self.env_id, self.policy(folder), *size)))
-        observations, values = pickle.loads(path.read_bytes())
-        if self.logging == "distractors":
-            observations = np.hstack([observations, _noise(np.random.default_rng(1), len(values))])
-        return observations, values
-
-    def log(self, folder, seed):
-        """The target policy and a batch of transitions."""
-        policy = self.policy(folder)
-        space = gym.make(self.env_id).action_space
-        behaviour = Explorer(policy, space) if self.logging == "off-policy" else policy
-        batch = gym_lstd.collect(self.env_id, behaviour, N_STEPS, seed, progress=False)
-        if self.logging != "distractors":
-            return policy, batch
-        rng = np.random.default_rng(seed)
-        now, later = _noise(rng, N_STEPS), _noise(rng, N_STEPS)
-        later[batch.continues] = now[np.roll(batch.continues, 1)]
-        columns = batch.columns()
-        columns["observations"] = np.hstack([batch.observations, now])
-        columns["next_observations"] = np.hstack([batch.next_observations, later])
-        return Blinkered(policy, batch.observations.shape[1]), gym_lstd.Transitions(
-            **columns, action_space=space
-        )
+    name: str
+    run: Callable
+    truth: Callable | None = None
+    tuned: bool = True
 
 
-def _noise(rng, n):
-    return rng.standard_normal((n, 100), dtype=np.float32)
+class Hidden(gym.Env):
+    """One observation throughout. `rule(step, rng)` gives each reward, and whether the episode ends there."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def __init__(self, rule):
+        self.rule = rule
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        reward, terminated = self.rule(self.steps, self.np_random)
+        return 0, float(reward), bool(terminated), False, {}
 
 
-def _snapshot(env):
-    return (env.data.qpos.copy(), env.data.qvel.copy()) if hasattr(env, "data") else np.array(env.state)
+class Wobbly(Policy):
+    """Keeps the pole up for a while, as a half-trained model does."""
+
+    def probabilities(self, observations, masks=None):
+        right = expit(6 * observations[:, 2] + observations[:, 3], dtype=float)
+        return np.column_stack([1 - right, right])
+
+    def act(self, observations, rng, masks=None):
+        return sample_actions(self.probabilities(observations), rng)
 
 
-def _restore(env, snapshot):
-    env.reset()
-    if hasattr(env, "data"):
-        env.set_state(*snapshot)
-    else:
-        env.state = snapshot.copy()
+def registered(name, make, time_limit):
+    gym.register(f"{name}-v0", make, max_episode_steps=time_limit)
+    return f"{name}-v0"
 
 
-def monte_carlo(env_id, policy, n_states, rollouts, seed=999):
+def returns_of(policy, source, **options):
+    def run(seed, folder):
+        result = gym_lstd.evaluate(policy, source, seed=seed, progress=False, **options)
+        return result.mean_return, result.returns
+
+    return run
+
+
+def model(name, index, deterministic, tuned=True):
+    @cache
+    def loaded(folder):
+        return resolve(checkpoints(folder, name)[index], RUNS[name][1], deterministic=deterministic)
+
+    def run(seed, folder):
+        return returns_of(*loaded(folder))(seed, folder)
+
+    manner = "deterministic" if deterministic else "sampling"
+    return Task(f"{RUNS[name][1].split('-')[0]}, {RUNS[name][0].__name__}, {manner}", run, tuned=tuned)
+
+
+def value_of(policy, source, gamma, n_steps, beside_plain=False, **options):
+    """Plain returns are those of the whole episodes in as many other steps, under the time limit."""
+
+    def run(seed, folder):
+        value = gym_lstd.estimate_value(policy, source, gamma, n_steps, seed, progress=False, **options)
+        if not beside_plain:
+            return value.start, None
+        batch = gym_lstd.collect(source, policy, n_steps, seed, env_kwargs=options.get("env_kwargs"))
+        whole = batch.endings[~batch.continues] != gym_lstd.transitions.Ending.STOPPED
+        return value.start, np.bincount(batch.episodes, gamma**batch.steps * batch.rewards)[whole]
+
+    return run
+
+
+def finite(name, env_id, gamma, n_steps, choose, beside_plain=True, tuned=True, **kwargs):
+    env = gym.make(env_id, **kwargs)
+    mdp = FiniteMDP.from_env(env)
+    policy = choose(env.unwrapped, mdp, gamma)
+    run = value_of(policy, env_id, gamma, n_steps, beside_plain, env_kwargs=kwargs)
+    return Task(name, run, lambda: mdp.start @ mdp.values(policy, gamma), tuned)
+
+
+def optimal(env, mdp, gamma):
+    return TablePolicy(mdp.policy_iteration(gamma).policy)
+
+
+def uniform(env, mdp, gamma):
+    return TablePolicy(np.full((mdp.n_states, mdp.n_actions), 1 / mdp.n_actions))
+
+
+def long_run(policy, env_id, gamma, n_episodes, n_steps):
+    """The mean discounted return of plain episodes, played past the time limit."""
+
+    def truth():
+        envs = gym.make_vec(env_id, 500, max_episode_steps=n_steps)
+        rng, totals = np.random.default_rng(0), []
+        for wave in range(n_episodes // 500):
+            observations, running, total = envs.reset(seed=10**7 + 500 * wave)[0], np.ones(500), np.zeros(500)
+            for step in range(n_steps):
+                observations, rewards, terminated, _, _ = envs.step(policy.act(observations, rng))
+                total += running * gamma**step * rewards
+                running *= ~terminated
+            totals.append(total)
+        return np.mean(totals)
+
+    return truth
+
+
+def faulty_log(spoil, env_id, policy, gamma, n_steps, **options):
+    def run(seed, folder):
+        batch = gym_lstd.collect(env_id, policy, n_steps, seed, progress=False)
+        columns = list(batch.columns().values())[:6]
+        log = gym_lstd.Transitions(*spoil(columns, np.random.default_rng(seed)))
+        return gym_lstd.estimate_value(None, log, gamma, progress=False, **options).start, None
+
+    return run
+
+
+def lose_rows(columns, rng):
+    kept = rng.random(len(columns[2])) > 0.05
+    return [column[kept] for column in columns]
+
+
+def next_from_next_row(columns, rng):
+    return [*columns[:3], np.roll(columns[0], -1, axis=0), *columns[4:]]
+
+
+def keep_resets(columns, rng):
+    """As a vector environment in next-step mode gives them: a row from each last state to the next start."""
+    ends = np.flatnonzero(columns[4][:-1])
+    extra = [columns[3][ends], 0, 0, columns[0][ends + 1], False, False]
+    return [np.insert(column, ends + 1, row, axis=0) for column, row in zip(columns, extra, strict=True)]
+
+
+def one_step(seed, folder):
     rng = np.random.default_rng(seed)
-    env = gym.make(env_id)
-    act = policy.single_actor(env.observation_space, rng)
-    observation, _ = env.reset(seed=seed)
-    visits = []
-    for _ in range(N_STEPS):
-        visits.append((observation, _snapshot(env.unwrapped)))
-        observation, _, terminated, truncated, _ = env.step(act(observation))
-        if terminated or truncated:
-            observation, _ = env.reset()
-    held_out = [visits[i] for i in rng.choice(N_STEPS, n_states, replace=False)]
-    starts = np.array([observation for observation, _ in held_out])
-
-    envs = [gym.make(env_id).unwrapped for _ in held_out]  # bare, so that there is no time limit
-    returns = np.zeros(n_states)
-    for _ in range(rollouts):
-        for bare, (_, snapshot) in zip(envs, held_out, strict=True):
-            _restore(bare, snapshot)
-        observations, running = starts.copy(), np.ones(n_states, bool)
-        for step in range(HORIZON):
-            live = np.flatnonzero(running)
-            if not len(live):
-                break
-            for i, action in zip(live, policy.act(observations[live], rng), strict=True):
-                observations[i], reward, terminated, _, _ = envs[i].step(action)
-                returns[i] += GAMMA**step * reward
-                running[i] = not terminated
-    return starts, returns / rollouts
+    states = rng.normal(size=(200, 1))
+    rewards = states[:, 0] + 0.3 * rng.normal(size=200)
+    log = gym_lstd.Transitions(states, np.zeros(200, int), rewards, states, np.ones(200))
+    solver = gym_lstd.DantzigLSTD(0.5)
+    return gym_lstd.estimate_value(None, log, 0.9, features=np.array, solver=solver).start, rewards
 
 
-TASKS = [
-    Task("Pendulum-v1", "swing-up"),
-    Task("Pendulum-v1", "swing-up", "off-policy"),
-    Task("Pendulum-v1", "swing-up", "distractors"),
-    Task("MountainCar-v0", "rock"),
-    Task("MountainCar-v0", "rock", "off-policy"),
-    Task("CartPole-v1", "PPO 10000"),
-    Task("CartPole-v1", "PPO 10000", "off-policy"),
-    Task("CartPole-v1", "A2C 10000", "distractors"),
-    Task("Acrobot-v1", "PPO 30000"),
-    Task("Hopper-v5", "PPO 20000"),
-]
+def without_velocities():
+    space = gym.spaces.Box(-np.inf, np.inf, (2,))
+    return gym.wrappers.TransformObservation(gym.make("CartPole-v1").unwrapped, lambda x: x[::2], space)
+
+
+def reach(state):
+    cos1, cos2, sin1, sin2, _, _, speed1, speed2, dx, dy = state
+    outer = 0.11 * np.array([cos1 * cos2 - sin1 * sin2, sin1 * cos2 + cos1 * sin2])
+    pulls = [arm[1] * dx - arm[0] * dy for arm in (outer + 0.1 * np.array([cos1, sin1]), outer)]
+    return 10 * np.column_stack(pulls) - 0.02 * np.column_stack([speed1, speed2])
+
+
+def script(rule, env_id, noise=0.0):
+    return Script(rule, gym.make(env_id).action_space, noise)
+
+
+def hidden(name, rule, time_limit):
+    return registered(name, lambda: Hidden(rule), time_limit)
+
+
+def tasks():
+    swing, arm = script(swing_up(0.5), "Pendulum-v1"), script(reach, "Reacher-v5")
+    inventory, queues = registered("Inventory", Inventory, 30), registered("Queues", Queues, 100)
+    falls = hidden("Falls", lambda step, rng: (1, step == 20 and rng.random() < 0.03), 500)
+    heavy = hidden("Heavy", lambda step, rng: (rng.lognormal(0, 3), step == 20), None)
+    late = hidden("Late", lambda step, rng: (rng.normal(step == 20, 0.1), False), 15)
+    clock = hidden("Clock", lambda step, rng: (rng.normal(1, 0.5), step == 100), 200)
+    blurred = registered("Blurred", without_velocities, 500)
+    swung = long_run(swing, "Pendulum-v1", 0.99, 40_000, 120)
+    small = {"features": Polynomial(4, 2)}
+    return [
+        model("pendulum", 19, True),
+        model("pendulum", 19, False),
+        model("reacher", 19, True),
+        model("lander", 19, True),
+        model("lander", 19, False),
+        model("hopper", 14, True),
+        model("hopper", 14, False),
+        model("cartpole", 9, False),
+        model("acrobot", 19, False),
+        model("pusher", 19, False, tuned=False),
+        model("swimmer", 19, True, tuned=False),
+        Task(
+            "MountainCar, a script",
+            returns_of(script(lambda x: 2 * (x[1] >= 0), "MountainCar-v0"), "MountainCar-v0"),
+            tuned=False,
+        ),
+        Task(
+            "inventory, a rule",
+            returns_of(script(lambda x: (16 - x[0] - x[1]).clip(0, 15), inventory), inventory, n_steps=3000),
+            tuned=False,
+        ),
+        Task(
+            "queues, a noisy rule",
+            returns_of(script(lambda x: x[:3].argmax(axis=0), queues, 0.2), queues, n_steps=5000),
+            tuned=False,
+        ),
+        Task(
+            "InvertedDoublePendulum, random",
+            returns_of(None, "InvertedDoublePendulum-v5", n_steps=1000),
+            tuned=False,
+        ),
+        Task("a fall in 3% of episodes", returns_of(None, falls), lambda: 500 - 0.03 * 480),
+        Task("lognormal rewards, sigma 3", returns_of(None, heavy, n_steps=4000), lambda: 20 * np.exp(4.5)),
+        finite("corrupted chain", "CorruptedChain-v0", 0.9, 5000, lambda env, *_: env.policy(), n_noise=20),
+        finite("FrozenLake", "FrozenLake-v1", 0.99, 10_000, optimal),
+        finite("Taxi", "Taxi-v4", 0.99, 10_000, optimal),
+        Task("Pendulum, a script", value_of(swing, "Pendulum-v1", 0.99, 5000, beside_plain=True), swung),
+        Task(
+            "CartPole, a stochastic script",
+            value_of(Wobbly(), "CartPole-v1", 0.99, 5000, beside_plain=True),
+            long_run(Wobbly(), "CartPole-v1", 0.99, 200_000, 600),
+        ),
+        finite("Taxi, random, gamma 0.999", "Taxi-v4", 0.999, 10_000, uniform, beside_plain=False),
+        finite("slippery CliffWalking", "CliffWalkingSlippery-v1", 0.99, 5000, optimal, False, tuned=False),
+        Task("ends at step 100, no clock", value_of(None, clock, 0.99, 5000), lambda: 100 * (1 - 0.99**100)),
+        Task("pays at step 20, past a limit of 15", value_of(None, late, 0.9, 5000), lambda: 0.9**19),
+        Task("CartPole without velocities", value_of(None, blurred, 0.95, 3000), lambda: RANDOM_CARTPOLE),
+        Task(
+            "Reacher, a controller, past its limit",
+            value_of(arm, "Reacher-v5", 0.99, 5000),
+            long_run(arm, "Reacher-v5", 0.99, 3000, 600),
+        ),
+        Task(
+            "log: 5% of rows lost",
+            faulty_log(lose_rows, "CartPole-v1", None, 0.95, 5000, **small),
+            lambda: RANDOM_CARTPOLE,
+        ),
+        Task(
+            "log: reset rows kept",
+            faulty_log(keep_resets, "CartPole-v1", None, 0.95, 5000, **small),
+            lambda: RANDOM_CARTPOLE,
+        ),
+        Task(
+            "log: next state from the next row",
+            faulty_log(next_from_next_row, "Pendulum-v1", swing, 0.99, 4000),
+            swung,
+        ),
+        Task("log: one-step episodes, a poor fit", one_step, lambda: 0.0),
+    ]

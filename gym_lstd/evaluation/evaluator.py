@@ -15,13 +15,14 @@ from gym_lstd.data.buffer import MAX_ROWS
 from gym_lstd.data.inputs import SourceLike, StatisticsLike, resolve
 from gym_lstd.data.recipe import EnvRecipe
 from gym_lstd.data.runner import Runner
-from gym_lstd.data.sources import Source, open_stream, source_spaces
+from gym_lstd.data.sources import Source, is_log, open_source, open_stream, source_spaces
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation.answer import Answer, Events
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting import FitOptions
 from gym_lstd.evaluation.fitting.fit import FEWEST_STEPS
 from gym_lstd.evaluation.fitting.sample import row_units
+from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.methods.off_policy import Study
 from gym_lstd.evaluation.methods.on_policy import Tally, Trial
 from gym_lstd.evaluation.reservoir import Reservoir, in_shards
@@ -34,6 +35,7 @@ from gym_lstd.transitions import Transitions, checked
 
 DEFAULT_STEPS = 10_000
 MOST_STEPS_FOR_PRECISION = 1_000_000
+_FEWEST_TRAINING_EPISODES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +56,13 @@ class Finding:
     settings: dict[str, object]
     observation_space: Space
     names: Sequence[str] | None
-    notes: Sequence[str] = ()
-
-    @property
-    def concerns(self) -> list[str]:
-        return [*self.answer.concerns, *self.notes]
 
     def as_value(self) -> ValueFunction:
         value = self.answer.fit()
         return replace(
             value,
             start=self.answer.start,
-            diagnostics=replace(value.diagnostics, cautions=tuple(self.concerns)),
+            diagnostics=replace(value.diagnostics, cautions=tuple(self.answer.concerns)),
             names=self.names,
             settings=self.settings
             | {"trace": value.trace, "features": self.settings["features"] or repr(value.features)},
@@ -88,7 +85,7 @@ class Finding:
             outcomes={name: flags[: len(answer.episodes)] for name, flags in answer.outcomes.items()},
             method=answer.method,
             alternatives=dict(answer.alternatives),
-            concerns=self.concerns,
+            concerns=list(answer.concerns),
             horizon=self.estimand.horizon,
             names=self.names,
             observation_space=self.observation_space,
@@ -119,6 +116,12 @@ class Evaluator:
         if (stream := open_stream(self.source)) is not None:
             self._rest = in_shards(stream)
             self.source = next(self._rest, None)
+        elif is_log(self.source):
+            self.source = open_source(
+                self.source, dict(self.env_kwargs or {})
+            )  # once, however many policies follow
+        if isinstance(self.source, Transitions) and self.names is not None:
+            self.source = self.source.replace(names=self.names)
 
     def subject(self, policy: PolicyLike) -> Subject:
         if policy is not None and self._rest is not None:
@@ -130,10 +133,6 @@ class Evaluator:
             vec_normalize=self.vec_normalize,
             env_kwargs=self.env_kwargs,
         )
-        if isinstance(source, Transitions) and self.names is not None:
-            source = source.replace(names=self.names)
-        if isinstance(source, Transitions) and policy is None:
-            self.source = source
         return Subject(policy, actor, source)
 
     def find(
@@ -177,6 +176,10 @@ class Evaluator:
             yield Trial(runner, subject.policy, estimand, events, options, scoring, names)
 
     def conclude(self, subject: Subject, trial: Trial, answer: Answer) -> Finding:
+        if trial.estimand.as_played and answer.start is not None:
+            answer = replace(
+                answer, concerns=[*answer.concerns, *_unlike_training(answer.start, subject.policy)]
+            )
         settings = self._settings(subject, trial.estimand, answer, trial.n_steps, trial.n_episodes)
         return Finding(answer, trial.estimand, settings, source_spaces(subject.source)[0], trial.names)
 
@@ -202,11 +205,9 @@ class Evaluator:
             n_rows, n_episodes = len(log), log.n_episodes
         notes = list(log.notes)
         if self._rows_read > n_rows:
-            notes.append(
-                f"This rests on a random {n_rows:,} of the log's {self._rows_read:,} rows."
-            )
+            notes.append(f"This rests on a random {n_rows:,} of the log's {self._rows_read:,} rows.")
         settings = self._settings(subject, estimand, answer, n_rows, n_episodes)
-        return Finding(answer, estimand, settings, log.observation_space, log.names, notes)
+        return Finding(answer, estimand, settings | {"notes": notes}, log.observation_space, log.names)
 
     def _sample_stream(self) -> None:
         assert isinstance(self.source, Transitions)
@@ -232,6 +233,7 @@ class Evaluator:
             "deterministic": bool(self.deterministic),
             "off_policy": answer.off_policy,
             "method": answer.method,
+            "notes": [],
             "features": options.features if isinstance(options.features, str) else None,
             "solver": "default" if options.solver is None else type(options.solver).__name__,
         }
@@ -241,6 +243,21 @@ class Evaluator:
         if self.env_kwargs:
             settings["env_kwargs"] = str(public_kwargs(self.env_kwargs))
         return settings
+
+
+def _unlike_training(mean_return: Estimate, policy: Policy) -> list[str]:
+    """A model that does far worse than when it was saved is probably not seeing what it saw then."""
+    earned = policy.training_returns
+    if earned is None or len(earned) < _FEWEST_TRAINING_EPISODES:
+        return []
+    least = min(earned.mean() - 3 * earned.std(ddof=1) / np.sqrt(len(earned)), np.quantile(earned, 0.1))
+    if mean_return.interval()[1] >= least:
+        return []
+    return [
+        f"In its last training episodes the model earned about {earned.mean():.4g}, far more than here. Check "
+        "that the environment, its wrappers and any VecNormalize statistics are those of training, and "
+        "whether it needs to sample its actions."
+    ]
 
 
 def _describe(source: Source) -> str:

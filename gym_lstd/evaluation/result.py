@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from gym_lstd import storage
 from gym_lstd.checks import BoolArray, FloatArray
@@ -99,6 +100,11 @@ class Evaluation(Displayed):
         return self._known_distribution().returns
 
     @property
+    def notes(self) -> list[str]:
+        """What was repaired or assumed in reading a log."""
+        return list(cast(list[str], self.settings["notes"]))
+
+    @property
     def deterministic(self) -> bool:
         """Whether the policy's `predict` was asked for its deterministic action."""
         return bool(self.settings["deterministic"])
@@ -163,12 +169,13 @@ class Evaluation(Displayed):
         if not isinstance(self.distribution, str):
             rows.append((f"worst {_RISK_SHOWN:.0%} of episodes", str(self.cvar(_RISK_SHOWN))))
         rows.append(("method", self.method))
+        cautions = [f"Caution: {concern}" for concern in self.concerns]
         limit = "" if self.horizon is None else f" of at most {self.horizon:,}"
         title = (
             f"{settings['policy']} on {settings['source']}: {settings['n_steps']:,} steps, "
             f"in {settings['n_episodes']:,} episodes{limit}"
         )
-        return Card(title[0].upper() + title[1:], rows, notes=[f"Caution: {one}" for one in self.concerns])
+        return Card(title[0].upper() + title[1:], rows, notes=[*self.notes, *cautions])
 
 
 def _as_percent(rate: Estimate) -> str:

@@ -19,6 +19,7 @@ from gym_lstd.storage.records import Decoder, Encoder, OwnCode
 from gym_lstd.storage.schema import FORMAT, ROOTS, VERSION
 
 HEADER = "gym_lstd.json"
+_TABLES = {".csv", ".tsv", ".json", ".jsonl", ".parquet"}
 _CHECKED_EXAMPLES = 16
 _CHECK_TOLERANCE = 1e-3  # a network's float32 output varies from one machine to another
 
@@ -104,11 +105,13 @@ def is_saved(path: FilePath) -> bool:
 
 
 def read(path: FilePath) -> Saved:
+    if as_path(path).is_file() and set(as_path(path).suffixes) & _TABLES and not is_saved(path):
+        raise FileFormatError(f"{path} is a table, and not a saved result. Open it with gym_lstd.read_log.")
     with open_archive(path) as archive:
         if HEADER not in archive.namelist():
             raise FileFormatError(
                 f"{path} was not saved by gym_lstd. Pass a file from a save method. A Stable-Baselines3 "
-                "model or a .npz of your own goes straight to estimate_value."
+                "model or a .npz of your own goes straight to evaluate."
             )
         header = json.loads(archive.read(HEADER))
         if header["version"] > VERSION:
