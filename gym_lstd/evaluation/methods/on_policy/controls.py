@@ -74,7 +74,7 @@ def with_controls(
     if count < FEW_EPISODES or np.ptp(scores) <= 1e-9 * abs(estimate.value):
         return estimate
     with seeded_global_random(rng, runner.policy.generators()):
-        forecaster = Forecaster(weights, runner.policy, rng)
+        forecaster = Forecaster(weights, scores, runner.policy, rng)
         forecasts = forecaster.quick()
         gains = {
             one: _gain(scores, _Blend.best(scores, _columns([one], count))) for one in forecasts if one.at

@@ -1,6 +1,6 @@
 """Predictions of an episode's luck, each from a fit that has not seen that episode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,28 +12,29 @@ from gym_lstd.evaluation.fitting.design import Design, Dictionary, fold_spans
 from gym_lstd.evaluation.fitting.sample import Sample
 from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.methods.on_policy.steps import StepWeights
-from gym_lstd.features import Concatenate, FeatureMap, Flatten, Function
+from gym_lstd.features import Compose, Concatenate, FeatureMap, Flatten, Function, Polynomial
 from gym_lstd.features.auto import Bumps, table_or_coordinates
 from gym_lstd.models import fit_model, roll_out
 from gym_lstd.models.conditional import MODERATE
 from gym_lstd.policies import FunctionPolicy, Policy
-from gym_lstd.solvers import RidgeLSTD
+from gym_lstd.solvers import Fit, RidgeLSTD
 from gym_lstd.spaces import Batch
-from gym_lstd.transitions import Transitions
+from gym_lstd.transitions import Ending, Transitions
 
 _ROWS_FITTED = 30_000
-_FOLDS = 6
+_FOLDS = 8
 _MODEL_FOLDS = 2
-_RIDGES = np.array([1e-2, 1e-3, 1e-4, 1e-5])
+_RIDGES = np.array([1, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])
 _TRACE = 0.8
 _VALUE_BUMPS, _ACTION_BUMPS = 80, 20
+_ROWS_PER_BUMP = 40
+_MOST_PRODUCTS = 80
 _FEW_COORDINATES, _MOST_COORDINATES = 16, 2000
 _LARGEST_TABLE = 600
 _MOST_ACTION_COLUMNS = 300
 _FEWEST_MODEL_ROWS = 4000
 _IMAGINED_PER_EPISODE = 16
 _IMAGINED_AT_ONCE = 400_000
-EFFORT = MODERATE
 _REPEATS = 3
 
 
@@ -63,11 +64,71 @@ class Forecast:
         return Estimate.of(values - slope * guided[some], seeds[some]) + Estimate.of(slope * guided, seeds)
 
 
-class Forecaster:
-    """Makes forecasts for the episodes of a batch. Use it with the global generators seeded."""
+@dataclass(frozen=True, eq=False)
+class _CrossFit:
+    """Ridge fits that each leave out one fold of the first episodes. Their mean serves all later ones."""
 
-    def __init__(self, weights: StepWeights, policy: Policy, rng: np.random.Generator) -> None:
-        self.weights, self.policy, self.rng = weights, policy, rng
+    design: Design
+    folds: IntArray
+    coefs: FloatArray
+    mean: Fit
+
+    @classmethod
+    def of(cls, sample: Sample, dictionary: Dictionary) -> "_CrossFit | None":
+        design, starts = Design(sample, dictionary), sample.batch.starts
+        try:
+            problem = design.problem(dictionary.trace, n_folds=int(np.clip(starts.sum() // 4, 3, _FOLDS)))
+            fits = min(design.scan(problem, RidgeLSTD(), _RIDGES), key=lambda one: one.score).fits
+        except GymLSTDError:
+            return None
+        spans = fold_spans(problem)
+        if len(spans) < 2 or not all(starts[span.start] for span in spans):
+            return None  # an episode so long that it was split would be scored by a fit that has seen it
+        sizes = [span.stop - span.start for span in spans]
+        if sum(sizes) < len(starts):
+            return None
+        folds, coefs = np.repeat(np.arange(len(fits)), sizes), np.array([fit.coef for fit in fits])
+        return cls(design, folds, coefs, replace(fits[0], coef=coefs[folds[starts]].mean(axis=0)))
+
+    def values(self, starts: Batch) -> FloatArray:
+        """The mean fit's value of start states, up to a constant."""
+        horizon, values = self.design.sample.horizon, np.empty(spaces.batch_length(starts))
+        for rows in np.array_split(np.arange(len(values)), len(values) // _ROWS_FITTED + 1):
+            some = spaces.take(starts, rows)
+            states = some if horizon is None else (some, np.full(len(rows), horizon))
+            values[rows] = self.design.features(states) @ self.mean.coef[: self.design.n_value_features]
+        return values
+
+    def of_starts(self, starts: Batch) -> Forecast:
+        rows, width = np.flatnonzero(self.design.sample.batch.starts), self.design.n_value_features
+        by_fold = self.design.phi[rows][:, :width] @ self.coefs[:, :width].T
+        # The folds' fits differ in level, which says nothing about any one start.
+        departures = (by_fold - by_fold.mean(axis=0))[np.arange(len(rows)), self.folds[rows]]
+        values = self.values(starts)
+        values[: len(rows)] = departures + values[: len(rows)].mean()
+        return Forecast(values, self.values)
+
+    def advantages(self, later: Iterable[Sample]) -> FloatArray:
+        """For each row, its action's value less the mean over the policy's actions."""
+        width, advantage = self.design.n_value_features, self.design.advantage(self.mean)
+        by_fold = self.design.phi[:, width:] @ self.coefs[:, width:].T
+        terms = [by_fold[np.arange(len(self.folds)), self.folds]]
+        for sample in later:
+            batch = sample.batch
+            if advantage and sample.target:
+                terms.append(advantage(batch.observations, batch.actions, sample.target))
+            else:
+                terms.append(np.zeros(len(batch)))
+        return np.concatenate(terms)
+
+
+class Forecaster:
+    """Makes forecasts of the `scores` of a batch's episodes. Use it with the global generators seeded."""
+
+    def __init__(
+        self, weights: StepWeights, scores: FloatArray, policy: Policy, rng: np.random.Generator
+    ) -> None:
+        self.weights, self.scores, self.policy, self.rng = weights, scores, policy, rng
         self.batch, self.estimand = weights.batch, weights.estimand
         self.starts = spaces.take(self.batch.observations, self.batch.starts)
         self.starts_vary = bool(spaces.label_rows(self.starts).any())
@@ -80,8 +141,10 @@ class Forecaster:
         self._parts = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(parts)) + 1)
 
     def quick(self) -> list[Forecast]:
-        """From the policy's critic, and from a ridge fit of values and action values on few features."""
+        """From ridge fits on few features, of values and of whole returns, and from the policy's critic."""
         forecasts = self._by_value() if self.starts_vary or self._takes_chances() else []
+        if self.starts_vary:
+            forecasts += self._by_start()
         if self.starts_vary and self.has_critic:
             forecasts.append(Forecast(self._critic(self.starts), self._critic))
         return forecasts
@@ -101,64 +164,46 @@ class Forecaster:
             found = table_or_coordinates(batch)
         if not isinstance(found, Flatten):
             return Dictionary(found, found) if len(found.names) <= _LARGEST_TABLE else None
-        bumps = Bumps(found, batch.observations, self.rng)
-        value = bumps.few(_VALUE_BUMPS)
+        bumps, width = Bumps(found, batch.observations, self.rng), len(found.names)
+        parts = [bumps.few(int(np.clip(len(batch) // _ROWS_PER_BUMP, 4, _VALUE_BUMPS)))]
+        if width * (width + 3) / 2 <= min(len(batch) / 8, _MOST_PRODUCTS):
+            parts.insert(0, Compose(found, Polynomial(width, 2)))
         if self.has_critic:
-            value = Concatenate([Function(self._critic, ["critic"]), value])
-        return Dictionary(value, bumps.few(_ACTION_BUMPS), _TRACE)
+            parts.insert(0, Function(self._critic, ["critic"]))
+        advantage = bumps.few(int(np.clip(len(batch) // (5 * _ROWS_PER_BUMP), 4, _ACTION_BUMPS)))
+        return Dictionary(Concatenate(parts), advantage, _TRACE)
 
     def _sample(self, rows: IntArray, with_actions: bool) -> Sample:
         batch = self.batch if len(rows) == len(self.batch) else self.batch[rows]
         target = self.policy if with_actions else None
         return Sample.of(batch, self.weights.units[rows], self.estimand, target, self.rng, own=True)
 
+    def _by_start(self) -> list[Forecast]:
+        """Each episode as one step, from its start to its whole return."""
+        count = min(len(self.scores), _ROWS_FITTED)
+        starts, space = spaces.take(self.starts, slice(count)), self.batch.observation_space
+        batch = Transitions(
+            *(starts, np.zeros(count, np.int64), self.scores[:count], starts, None),
+            endings=np.full(count, Ending.TERMINAL),
+            starts=np.ones(count),
+            observation_space=space,
+        )
+        dictionary = self._dictionary(batch)
+        fits = dictionary and _CrossFit.of(Sample(batch, batch.episodes, gamma=1.0), dictionary)
+        return [fits.of_starts(self.starts)] if fits else []
+
     def _by_value(self) -> list[Forecast]:
-        """Folds of the first episodes are fitted. The mean of those fits serves any later ones."""
         first, *later = self._parts
         sample = self._sample(first, self._takes_chances())
         dictionary = self._dictionary(sample.batch) if self.starts_vary or sample.target else None
-        if dictionary is None:
-            return []
-        if sample.deviations.shape[1] * len(dictionary.advantage.names) > _MOST_ACTION_COLUMNS:
+        if dictionary and sample.deviations.shape[1] * len(dictionary.advantage.names) > _MOST_ACTION_COLUMNS:
             sample = replace(sample, target=None)
-        design = Design(sample, dictionary)
-        try:
-            problem = design.problem(dictionary.trace)
-            fits = min(design.scan(problem, RidgeLSTD(), _RIDGES), key=lambda one: one.score).fits
-        except GymLSTDError:
+        if not (fits := dictionary and _CrossFit.of(sample, dictionary)):
             return []
-        spans = fold_spans(problem)
-        if not all(sample.batch.starts[span.start] for span in spans):
-            return []  # an episode so long that it was split would be scored by a fit that has seen it
-        folds = np.repeat(np.arange(len(fits)), [span.stop - span.start for span in spans])
-        coefs, width = np.array([fit.coef for fit in fits]), design.n_value_features
-        starts = np.flatnonzero(sample.batch.starts)
-        coef = coefs[folds[starts]].mean(axis=0)
-
-        def at(observations: Batch) -> FloatArray:
-            horizon, values = self.estimand.horizon, np.empty(spaces.batch_length(observations))
-            for rows in np.array_split(np.arange(len(values)), len(values) // _ROWS_FITTED + 1):
-                some = spaces.take(observations, rows)
-                states = some if horizon is None else (some, np.full(len(rows), horizon))
-                values[rows] = design.features(states) @ coef[:width]
-            return values
-
-        forecasts = []
-        if self.starts_vary:
-            # The folds' fits differ in level, which says nothing about any one start.
-            by_fold = design.phi[starts][:, :width] @ coefs[:, :width].T
-            departures = (by_fold - by_fold.mean(axis=0))[np.arange(len(starts)), folds[starts]]
-            values = at(self.starts)
-            values[: len(starts)] = departures + values[: len(starts)].mean()
-            forecasts.append(Forecast(values, at))
-        if advantage := design.advantage(replace(fits[0], coef=coef)):
-            terms = [(design.phi[:, width:] @ coefs[:, width:].T)[np.arange(len(folds)), folds]]
-            for more in (self._sample(rows, with_actions=True) for rows in later):
-                moments, batch = more.target, more.batch
-                terms.append(
-                    advantage(batch.observations, batch.actions, moments) if moments else np.zeros(len(batch))
-                )
-            luck = np.bincount(self.batch.episodes, self.weights.weights * np.concatenate(terms))
+        forecasts = [fits.of_starts(self.starts)] if self.starts_vary else []
+        if sample.deviations.any():
+            terms = fits.advantages(self._sample(rows, with_actions=True) for rows in later)
+            luck = np.bincount(self.batch.episodes, self.weights.weights * terms)
             forecasts.append(Forecast(self.weights.count * luck.astype(np.float64)))
         return forecasts
 
@@ -169,7 +214,7 @@ class Forecaster:
             return []
         fitted = batch[self._parts[0]]
         models = [
-            fit_model(fitted[fitted.episodes % _MODEL_FOLDS != k], self.rng, EFFORT)
+            fit_model(fitted[fitted.episodes % _MODEL_FOLDS != k], self.rng, MODERATE)
             for k in range(_MODEL_FOLDS)
         ]
         gamma = self.estimand.gamma
