@@ -14,13 +14,22 @@ from gym_lstd import errors as errors
 if TYPE_CHECKING:
     from gym_lstd.control import growing_lspi, lspi
     from gym_lstd.data import ReplayBuffer, collect, read_log, sample_transitions
-    from gym_lstd.evaluation import Evaluation, ValueFunction, audit_critic, compare, estimate_value, evaluate
+    from gym_lstd.evaluation import (
+        Evaluation,
+        ValueFunction,
+        audit_critic,
+        compare,
+        estimate_value,
+        evaluate,
+        rank,
+    )
+    from gym_lstd.evaluation.callback import EvalCallback as EvalCallback
     from gym_lstd.evaluation.callback import ValueCallback as ValueCallback
     from gym_lstd.loading import load
     from gym_lstd.solvers import DantzigLSTD, Problem
     from gym_lstd.transitions import Transitions
 
-# ValueCallback is left out because it needs torch, which `import *` must not.
+# The callbacks are left out because they need torch, which `import *` must not.
 __all__ = [
     "DantzigLSTD",
     "Evaluation",
@@ -36,6 +45,7 @@ __all__ = [
     "growing_lspi",
     "load",
     "lspi",
+    "rank",
     "read_log",
     "sample_transitions",
 ]

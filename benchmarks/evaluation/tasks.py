@@ -13,7 +13,9 @@ from benchmarks.evaluation.checkpoints import RUNS, checkpoints
 from benchmarks.off_policy.families import Script, swing_up
 from benchmarks.off_policy.simulators import Inventory, Queues
 from gym_lstd.data.inputs import resolve
-from gym_lstd.features import Polynomial
+from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.evaluator import Evaluator
+from gym_lstd.evaluation.fitting import FitOptions
 from gym_lstd.mdp import FiniteMDP, TablePolicy
 from gym_lstd.policies import Policy, sample_actions
 
@@ -85,16 +87,22 @@ def model(name, index, deterministic, tuned=True):
     return Task(f"{RUNS[name][1].split('-')[0]}, {RUNS[name][0].__name__}, {manner}", run, tuned=tuned)
 
 
-def value_of(policy, source, gamma, n_steps, beside_plain=False, **options):
+def start_value(policy, source, gamma, n_steps=None, seed=0, env_kwargs=None):
+    """`estimate_value(...).start`, without the time for a value function unless that rests on one."""
+    evaluator = Evaluator(source, seed, FitOptions(progress=False), env_kwargs=env_kwargs)
+    return evaluator.find(evaluator.subject(policy), Estimand(gamma), None, n_steps).answer.start
+
+
+def value_of(policy, source, gamma, n_steps, beside_plain=False, env_kwargs=None):
     """Plain returns are those of the whole episodes in as many other steps, under the time limit."""
 
     def run(seed, folder):
-        value = gym_lstd.estimate_value(policy, source, gamma, n_steps, seed, progress=False, **options)
+        start = start_value(policy, source, gamma, n_steps, seed, env_kwargs)
         if not beside_plain:
-            return value.start, None
-        batch = gym_lstd.collect(source, policy, n_steps, seed, env_kwargs=options.get("env_kwargs"))
+            return start, None
+        batch = gym_lstd.collect(source, policy, n_steps, seed, env_kwargs=env_kwargs)
         whole = batch.endings[~batch.continues] != gym_lstd.transitions.Ending.STOPPED
-        return value.start, np.bincount(batch.episodes, gamma**batch.steps * batch.rewards)[whole]
+        return start, np.bincount(batch.episodes, gamma**batch.steps * batch.rewards)[whole]
 
     return run
 
@@ -115,14 +123,14 @@ def uniform(env, mdp, gamma):
     return TablePolicy(np.full((mdp.n_states, mdp.n_actions), 1 / mdp.n_actions))
 
 
-def long_run(policy, env_id, gamma, n_episodes, n_steps):
+def long_run(policy, env_id, gamma, n_episodes, n_steps, width=500):
     """The mean discounted return of plain episodes, played past the time limit."""
 
     def truth():
-        envs = gym.make_vec(env_id, 500, max_episode_steps=n_steps)
+        envs = gym.make_vec(env_id, width, max_episode_steps=n_steps)
         rng, totals = np.random.default_rng(0), []
-        for wave in range(n_episodes // 500):
-            observations, running, total = envs.reset(seed=10**7 + 500 * wave)[0], np.ones(500), np.zeros(500)
+        for first in range(0, n_episodes, width):
+            observations, running, total = envs.reset(seed=10**7 + first)[0], np.ones(width), np.zeros(width)
             for step in range(n_steps):
                 observations, rewards, terminated, _, _ = envs.step(policy.act(observations, rng))
                 total += running * gamma**step * rewards
@@ -133,12 +141,12 @@ def long_run(policy, env_id, gamma, n_episodes, n_steps):
     return truth
 
 
-def faulty_log(spoil, env_id, policy, gamma, n_steps, **options):
+def faulty_log(spoil, env_id, policy, gamma, n_steps):
     def run(seed, folder):
         batch = gym_lstd.collect(env_id, policy, n_steps, seed, progress=False)
         columns = list(batch.columns().values())[:6]
         log = gym_lstd.Transitions(*spoil(columns, np.random.default_rng(seed)))
-        return gym_lstd.estimate_value(None, log, gamma, progress=False, **options).start, None
+        return start_value(None, log, gamma), None
 
     return run
 
@@ -197,7 +205,6 @@ def tasks():
     clock = hidden("Clock", lambda step, rng: (rng.normal(1, 0.5), step == 100), 200)
     blurred = registered("Blurred", without_velocities, 500)
     swung = long_run(swing, "Pendulum-v1", 0.99, 40_000, 120)
-    small = {"features": Polynomial(4, 2)}
     return [
         model("pendulum", 19, True),
         model("pendulum", 19, False),
@@ -249,16 +256,16 @@ def tasks():
         Task(
             "Reacher, a controller, past its limit",
             value_of(arm, "Reacher-v5", 0.99, 5000),
-            long_run(arm, "Reacher-v5", 0.99, 3000, 600),
+            long_run(arm, "Reacher-v5", 0.99, 1000, 500, width=10),
         ),
         Task(
             "log: 5% of rows lost",
-            faulty_log(lose_rows, "CartPole-v1", None, 0.95, 5000, **small),
+            faulty_log(lose_rows, "CartPole-v1", None, 0.95, 5000),
             lambda: RANDOM_CARTPOLE,
         ),
         Task(
             "log: reset rows kept",
-            faulty_log(keep_resets, "CartPole-v1", None, 0.95, 5000, **small),
+            faulty_log(keep_resets, "CartPole-v1", None, 0.95, 5000),
             lambda: RANDOM_CARTPOLE,
         ),
         Task(

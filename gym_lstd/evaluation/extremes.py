@@ -11,6 +11,7 @@ from gym_lstd.evaluation.intervals import Estimate
 FEW_EPISODES = 10
 _HEAVY_TAIL = 0.6  # from a shape of 0.5 on there is no variance, and from 1 on no mean
 _HEAVY_SHARE = 0.1
+_FEW_ENDINGS = 5
 _SAME = 1e-9
 _STRAGGLING = 1.0  # a skewness of the episodes' lengths
 
@@ -23,7 +24,7 @@ class Course:
         returns, lengths: one for each episode.
         rewards: those of all steps.
         progress: the mean return after each number of steps.
-        any_terminated: whether any reached a terminal state.
+        n_terminated: how many reached a terminal state.
         longest: the discounted number of steps in an episode that never terminates; 0 if that has no end.
     """
 
@@ -31,7 +32,7 @@ class Course:
     lengths: FloatArray
     rewards: FloatArray
     progress: FloatArray
-    any_terminated: bool
+    n_terminated: int
     longest: float
 
     @staticmethod
@@ -41,7 +42,7 @@ class Course:
             max(courses, key=lambda course: len(course.returns)),
             returns=np.concatenate([course.returns for course in courses]),
             lengths=np.concatenate([course.lengths for course in courses]),
-            any_terminated=any(course.any_terminated for course in courses),
+            n_terminated=sum(course.n_terminated for course in courses),
         )
 
 
@@ -57,14 +58,14 @@ class Extremes:
     def of(cls, course: Course, noun: str = "episodes") -> "Extremes":
         """An unseen episode might be a standard deviation off, or of one of these kinds.
 
-        It might fail at the worst moment. If none has terminated, it might do so halfway and be spared the
+        It might fail at the worst moment. If few have terminated, it might do so halfway and be spared the
         later costs. If some straggle while paying costs, it might never end. In a heavy tail, it might pass
         the most extreme reward many times over.
         """
         returns, progress, count = course.returns, course.progress, len(course.returns)
         mean, spread, largest = progress[-1], returns.std(), np.abs(course.rewards).max()
         below, above = [spread, mean - progress.min()], [spread]
-        if not course.any_terminated:
+        if course.n_terminated < min(_FEW_ENDINGS, count / 2):
             above.append(progress.mean() - mean)
         if _skewness(course.lengths) > _STRAGGLING:
             below.append(mean - mean * max(course.longest / course.lengths.mean(), 1))
@@ -96,7 +97,7 @@ class Extremes:
 
 def allow_for_steps(estimate: Estimate, rewards: FloatArray, steps_worth: float) -> tuple[Estimate, list[str]]:
     """The same for a value that pools all steps, and adds up about `steps_worth` of them."""
-    each = Course(rewards, np.ones(1), rewards, rewards.mean(keepdims=True), any_terminated=True, longest=0)
+    each = Course(rewards, np.ones(1), rewards, rewards.mean(keepdims=True), n_terminated=len(rewards), longest=0)
     extremes = Extremes.of(each, noun="steps")
     share = steps_worth / len(rewards)
     return replace(estimate, unseen=(share * extremes.below, share * extremes.above)), list(extremes.concerns)

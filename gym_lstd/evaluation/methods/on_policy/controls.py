@@ -95,6 +95,10 @@ def with_controls(
     parts = [estimate, Estimate.of((luck * blend.slopes).sum(axis=1), units)]
     parts += [replace(mean, value=0.0) for mean in means]
     sharper = Estimate.combination(parts, [1, -1, *blend.slopes.mean(axis=0).tolist()])
+    # Each episode helps to fit the others' forecasts. That ties their errors together, and can add as much
+    # variance again as the fits' own error has put in the terms.
+    wobble = blend.slopes.mean(axis=0) ** 2 @ [one.wobble for one in chosen] / count
+    sharper = replace(sharper, doubt=sharper.doubt + min(float(wobble), blend.misses / count**2))
     if sharper.standard_error >= estimate.standard_error:
         return estimate
     return replace(sharper, freedom=count - 1 - len(chosen))

@@ -9,12 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gym_lstd.checks import FloatArray
+from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.extremes import FEW_EPISODES
 from gym_lstd.evaluation.fitting import Fitted
 from gym_lstd.evaluation.fitting.sample import Sample, discounted_sums
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.transitions import Transitions
 
 _CHANCE = 2.0  # in variances
 _LIKE_A_MARTINGALE = 1.5
@@ -33,17 +34,28 @@ def checked_value(fitted: Fitted, estimand: Estimand, from_step: int) -> tuple[E
     return replace(estimate, doubt=estimate.doubt + doubt), doubt
 
 
+def rough_value(batch: Transitions, estimand: Estimand, from_step: int) -> Estimate:
+    """What follows `from_step` if the rewards just before it carry on, with a doubt of its own size."""
+    late = batch.steps >= from_step // 2
+    steps_to_come = _steps_to_come(batch, late, estimand, from_step)
+    rewards = batch.rewards[late]
+    return Estimate.exactly(steps_to_come * rewards.mean(), (steps_to_come * np.abs(rewards).mean()) ** 2 / 4)
+
+
+def _steps_to_come(batch: Transitions, late: BoolArray, estimand: Estimand, from_step: int) -> float:
+    """The discounted number of steps after `from_step`, if episodes go on ending as in the `late` rows."""
+    horizon = None if estimand.horizon is None else max(estimand.horizon - from_step, 1)
+    stopping = max(1 - batch.discounts(estimand.gamma)[late].mean(), 1 / len(batch))
+    return float(min(Estimand(estimand.gamma, horizon).discounted_steps(), 1 / stopping))
+
+
 def _late_doubt(fitted: Fitted, estimand: Estimand, from_step: int) -> float:
     """What the errors just before the cut, and any trend in the rewards, come to if they carry on."""
     sample, steps = fitted.sample, fitted.sample.batch.steps
     half, quarter = (steps >= int(share * from_step) for share in (0.5, 0.75))
     if not quarter.any():
         return _build_up(sample, fitted.errors)
-    horizon = None if estimand.horizon is None else max(estimand.horizon - from_step, 1)
-    stopping = 1 - sample.batch.discounts(estimand.gamma)[half].mean()
-    steps_to_come = min(
-        Estimand(estimand.gamma, horizon).discounted_steps(), 1 / max(stopping, 1 / len(steps))
-    )
+    steps_to_come = _steps_to_come(sample.batch, half, estimand, from_step)
     doubts = [_excess(sample, rows / rows.sum(), fitted.errors) for rows in (half, quarter)]
     # A table knows exactly which states it has seen followed up. Features may smooth over a slow drift.
     if fitted.value.curve is not None and (earlier := half & ~quarter).any():

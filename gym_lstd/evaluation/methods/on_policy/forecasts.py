@@ -43,12 +43,14 @@ class Forecast:
     """A number for each episode.
 
     Attributes:
+        wobble: the variance that it owes to the fits' own error.
         at: the same for other start states. None for a sum of action terms, whose mean is zero.
         most_starts: how many of those are affordable.
         guide: a cheaper forecast, which can stand in for it on the others.
     """
 
     held_out: FloatArray
+    wobble: float
     at: Callable[[Batch], FloatArray] | None = None
     most_starts: int | None = None
     guide: "Forecast | None" = None
@@ -103,13 +105,14 @@ class _CrossFit:
         rows, width = np.flatnonzero(self.design.sample.batch.starts), self.design.n_value_features
         by_fold = self.design.phi[rows][:, :width] @ self.coefs[:, :width].T
         # The folds' fits differ in level, which says nothing about any one start.
-        departures = (by_fold - by_fold.mean(axis=0))[np.arange(len(rows)), self.folds[rows]]
+        by_fold -= by_fold.mean(axis=0)
+        departures = by_fold[np.arange(len(rows)), self.folds[rows]]
         values = self.values(starts)
         values[: len(rows)] = departures + values[: len(rows)].mean()
-        return Forecast(values, self.values)
+        return Forecast(values, _jackknife(by_fold), self.values)
 
-    def advantages(self, later: Iterable[Sample]) -> FloatArray:
-        """For each row, its action's value less the mean over the policy's actions."""
+    def of_actions(self, later: Iterable[Sample], weights: StepWeights) -> Forecast:
+        """Each episode's sum of its actions' values less their means over the policy's actions."""
         width, advantage = self.design.n_value_features, self.design.advantage(self.mean)
         by_fold = self.design.phi[:, width:] @ self.coefs[:, width:].T
         terms = [by_fold[np.arange(len(self.folds)), self.folds]]
@@ -119,7 +122,16 @@ class _CrossFit:
                 terms.append(advantage(batch.observations, batch.actions, sample.target))
             else:
                 terms.append(np.zeros(len(batch)))
-        return np.concatenate(terms)
+        scale, firsts = weights.count * weights.weights, np.flatnonzero(weights.batch.starts)
+        wobble = _jackknife(
+            np.add.reduceat(scale[: len(by_fold), np.newaxis] * by_fold, firsts[firsts < len(by_fold)])
+        )
+        return Forecast(np.add.reduceat(scale * np.concatenate(terms), firsts), wobble)
+
+
+def _jackknife(by_fold: FloatArray) -> float:
+    """The mean variance of some predictions, from a column of them for each fold left out."""
+    return float((by_fold.shape[1] - 1) * by_fold.var(axis=1).mean())
 
 
 class Forecaster:
@@ -146,7 +158,7 @@ class Forecaster:
         if self.starts_vary:
             forecasts += self._by_start()
         if self.starts_vary and self.has_critic:
-            forecasts.append(Forecast(self._critic(self.starts), self._critic))
+            forecasts.append(Forecast(self._critic(self.starts), 0.0, self._critic))
         return forecasts
 
     def _takes_chances(self) -> bool:
@@ -202,9 +214,8 @@ class Forecaster:
             return []
         forecasts = [fits.of_starts(self.starts)] if self.starts_vary else []
         if sample.deviations.any():
-            terms = fits.advantages(self._sample(rows, with_actions=True) for rows in later)
-            luck = np.bincount(self.batch.episodes, self.weights.weights * terms)
-            forecasts.append(Forecast(self.weights.count * luck.astype(np.float64)))
+            samples = (self._sample(rows, with_actions=True) for rows in later)
+            forecasts.append(fits.of_actions(samples, self.weights))
         return forecasts
 
     def by_model(self, guide: Forecast | None) -> list[Forecast]:
@@ -233,4 +244,8 @@ class Forecaster:
             return returns
 
         held_out = np.mean([at(self.starts) for _ in range(_REPEATS)], axis=0)
-        return [Forecast(held_out, at, _IMAGINED_PER_EPISODE * count, guide)]
+        return [
+            Forecast(
+                held_out, float(np.var(self.scores - held_out)) / 2, at, _IMAGINED_PER_EPISODE * count, guide
+            )
+        ]

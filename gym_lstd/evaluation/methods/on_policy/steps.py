@@ -98,7 +98,7 @@ class StepWeights:
             lengths=self.count * lengths,
             rewards=self.batch.rewards[self.weights >= _NOTABLE_WEIGHT * weights.max()],
             progress=np.append(np.bincount(steps, weights * self._rewards)[: self.reach].cumsum(), to_go[0]),
-            any_terminated=bool(self.batch.terminated.any()),
+            n_terminated=int(self.batch.terminated.sum()),
             longest=np.nan_to_num(self.estimand.discounted_steps(), posinf=0),
         )
         return estimate, course

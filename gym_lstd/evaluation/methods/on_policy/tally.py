@@ -17,7 +17,7 @@ from gym_lstd.evaluation.extremes import FEW_EPISODES, Course, Extremes, allow_f
 from gym_lstd.evaluation.fitting import FitOptions, Fitted, fit_value
 from gym_lstd.evaluation.fitting.sample import Starts, row_units
 from gym_lstd.evaluation.intervals import Estimate
-from gym_lstd.evaluation.methods.on_policy.extrapolation import checked_value
+from gym_lstd.evaluation.methods.on_policy.extrapolation import checked_value, rough_value
 from gym_lstd.evaluation.methods.on_policy.steps import StepWeights, whole_episodes
 from gym_lstd.evaluation.recording import Recording
 from gym_lstd.evaluation.reservoir import Reservoir
@@ -26,7 +26,7 @@ from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.policies import Policy
 from gym_lstd.transitions import Transitions
 
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 0.1  # of the standard error
 _NOTABLE_SHARE = 0.02
 _LONG_RUN = 3  # times the steps that the discount leaves weight on
 
@@ -114,10 +114,12 @@ class Tally:
 
         shard, weights = _Shard(count), StepWeights(batch, units, estimand)
         share, cut = float(weights.left_over.sum()), weights.cut_states()
-        beyond = Estimate.exactly(0.0)
-        if cut is not None and share > _NEGLIGIBLE:
-            beyond = self._extrapolate(shard, self._fit(batch, units, cut), share, weights.reach)
+        beyond = rough_value(batch, estimand, weights.reach)
         shard.start, shard.course = weights.estimate(beyond.value)
+        matters = share * beyond.standard_error > _NEGLIGIBLE * shard.start.standard_error
+        if cut is not None and (share > _NOTABLE_SHARE or matters):
+            beyond = self._extrapolate(shard, self._fit(batch, units, cut), share, weights.reach)
+            shard.start, shard.course = weights.estimate(beyond.value)
         shard.start = Estimate.combination([shard.start, replace(beyond, value=0.0)], [1, share])
         if control:
             shard.start = control(weights, shard.start)
