@@ -24,27 +24,27 @@ def cached(path, compute):
 
 
 def measure(task, seeds, folder):
-    """The share covered, the width over Student's, and the plain average's squared error over ours."""
+    """Runs covered, width over Student's, a plain average's squared error over ours, and any bias."""
     stem = re.sub(r"\W+", "-", task.name)
     runs = cached(
         folder / f"{stem}-{seeds[0]}-{len(seeds)}.runs", lambda: [task.run(s, folder) for s in seeds]
     )
-    values = np.array([estimate.value for estimate, _ in runs])
-    low, high = np.transpose([estimate.interval() for estimate, _ in runs])
+    values = np.array([run.estimate.value for run in runs])
+    low, high = np.transpose([run.estimate.interval() for run in runs])
     truth = task.truth and cached(folder / f"{stem}.truth", task.truth)
-    if runs[0][1] is None:
-        return np.sum(np.isfinite(high - low) & (low <= truth) & (truth <= high)), "", "", ""
-
-    plain = np.array([returns.mean() for _, returns in runs])
-    pooled = np.concatenate([returns for _, returns in runs]).mean()
-    if truth is None:
-        # All the runs' episodes give the truth, unless our estimates are too sharp for those to judge.
-        truth = values.mean() if plain.var() > 4 * values.var() else pooled
-    student = [2 * stats.t.ppf(0.975, len(returns) - 1) * stats.sem(returns) for _, returns in runs]
-    width = np.median(high - low) / np.median(student) if np.median(student) else np.inf
-    shift = (values.mean() - pooled) / values.std()
-    covered = np.sum(np.isfinite(high - low) & (low <= truth) & (truth <= high))
-    return covered, width, np.mean((plain - truth) ** 2) / np.mean((values - truth) ** 2), shift
+    width = gain = shift = ""
+    if runs[0].returns is not None:
+        student = [2 * stats.t.ppf(0.975, len(run.returns) - 1) * stats.sem(run.returns) for run in runs]
+        width = np.median(high - low) / np.median(student) if np.median(student) else np.inf
+    if runs[0].same_episodes:
+        plain = np.array([run.returns.mean() for run in runs])
+        pooled = np.concatenate([run.returns for run in runs]).mean()
+        if truth is None:
+            # All the runs' episodes give the truth, unless our estimates are too sharp for those to judge.
+            truth = values.mean() if plain.var() > 4 * values.var() else pooled
+        gain = np.mean((plain - truth) ** 2) / np.mean((values - truth) ** 2)
+        shift = (values.mean() - pooled) / stats.sem(plain)
+    return np.sum(np.isfinite(high - low) & (low <= truth) & (truth <= high)), width, gain, shift
 
 
 if __name__ == "__main__":
@@ -62,7 +62,7 @@ if __name__ == "__main__":
         "runs that cover",
         "width over Student's",
         "times fewer steps",
-        "shift in sd",
+        "bias, in standard errors",
     ]
     print_table(
         header, ((t.name, "yes" if t.tuned else "no", *measure(t, seeds, options.folder)) for t in chosen)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +14,7 @@ from benchmarks.evaluation.checkpoints import RUNS, checkpoints
 from benchmarks.off_policy.families import Script, swing_up
 from benchmarks.off_policy.simulators import Inventory, Queues
 from gym_lstd.data.inputs import resolve
+from gym_lstd.evaluation import Estimate
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.evaluator import Evaluator
 from gym_lstd.evaluation.fitting import FitOptions
@@ -22,9 +24,17 @@ from gym_lstd.policies import Policy, sample_actions
 RANDOM_CARTPOLE = 12.69  # at gamma 0.95
 
 
+class Run(NamedTuple):
+    """Our estimate, and returns for a plain average: of the same episodes, or else of as many steps."""
+
+    estimate: Estimate
+    returns: np.ndarray | None = None
+    same_episodes: bool = False
+
+
 @dataclass(frozen=True)
 class Task:
-    """`run(seed, folder)` gives an `Estimate`, and plain returns or None. With no `truth`, the runs pool one."""
+    """`run(seed, folder)` gives a `Run`. With no `truth`, the runs are pooled for one."""
 
     name: str
     run: Callable
@@ -70,7 +80,7 @@ def registered(name, make, time_limit):
 def returns_of(policy, source, **options):
     def run(seed, folder):
         result = gym_lstd.evaluate(policy, source, seed=seed, progress=False, **options)
-        return result.mean_return, result.returns
+        return Run(result.mean_return, result.returns, same_episodes=True)
 
     return run
 
@@ -99,10 +109,10 @@ def value_of(policy, source, gamma, n_steps, beside_plain=False, env_kwargs=None
     def run(seed, folder):
         start = start_value(policy, source, gamma, n_steps, seed, env_kwargs)
         if not beside_plain:
-            return start, None
+            return Run(start)
         batch = gym_lstd.collect(source, policy, n_steps, seed, env_kwargs=env_kwargs)
         whole = batch.endings[~batch.continues] != gym_lstd.transitions.Ending.STOPPED
-        return start, np.bincount(batch.episodes, gamma**batch.steps * batch.rewards)[whole]
+        return Run(start, np.bincount(batch.episodes, gamma**batch.steps * batch.rewards)[whole])
 
     return run
 
@@ -146,7 +156,7 @@ def faulty_log(spoil, env_id, policy, gamma, n_steps):
         batch = gym_lstd.collect(env_id, policy, n_steps, seed, progress=False)
         columns = list(batch.columns().values())[:6]
         log = gym_lstd.Transitions(*spoil(columns, np.random.default_rng(seed)))
-        return start_value(None, log, gamma), None
+        return Run(start_value(None, log, gamma))
 
     return run
 
@@ -173,7 +183,7 @@ def one_step(seed, folder):
     rewards = states[:, 0] + 0.3 * rng.normal(size=200)
     log = gym_lstd.Transitions(states, np.zeros(200, int), rewards, states, np.ones(200))
     solver = gym_lstd.DantzigLSTD(0.5)
-    return gym_lstd.estimate_value(None, log, 0.9, features=np.array, solver=solver).start, rewards
+    return Run(gym_lstd.estimate_value(None, log, 0.9, features=np.array, solver=solver).start, rewards)
 
 
 def without_velocities():

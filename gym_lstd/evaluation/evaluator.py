@@ -254,8 +254,8 @@ def _unlike_training(mean_return: Estimate, policy: Policy) -> list[str]:
     if mean_return.interval()[1] >= least:
         return []
     return [
-        f"In its last training episodes the model earned about {earned.mean():.4g}, far more than here. Check "
-        "that the environment, its wrappers and any VecNormalize statistics are those of training, and "
+        f"In its last training episodes the model earned about {earned.mean():.4g}, far more than here. "
+        "Check that the environment, its wrappers and any VecNormalize statistics are those of training, and "
         "whether it needs to sample its actions."
     ]
 

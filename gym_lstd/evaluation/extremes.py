@@ -24,6 +24,7 @@ class Course:
         returns, lengths: one for each episode.
         rewards: those of all steps.
         progress: the mean return after each number of steps.
+        halfway: the mean return of episodes that stop at a random one of their steps.
         n_terminated: how many reached a terminal state.
         longest: the discounted number of steps in an episode that never terminates; 0 if that has no end.
     """
@@ -32,6 +33,7 @@ class Course:
     lengths: FloatArray
     rewards: FloatArray
     progress: FloatArray
+    halfway: float
     n_terminated: int
     longest: float
 
@@ -66,7 +68,7 @@ class Extremes:
         mean, spread, largest = progress[-1], returns.std(), np.abs(course.rewards).max()
         below, above = [spread, mean - progress.min()], [spread]
         if course.n_terminated < min(_FEW_ENDINGS, count / 2):
-            above.append(progress.mean() - mean)
+            above.append(course.halfway - mean)
         if _skewness(course.lengths) > _STRAGGLING:
             below.append(mean - mean * max(course.longest / course.lengths.mean(), 1))
 
@@ -95,9 +97,12 @@ class Extremes:
         return replace(estimate, unseen=(self.below / (count + 1), self.above / (count + 1)))
 
 
-def allow_for_steps(estimate: Estimate, rewards: FloatArray, steps_worth: float) -> tuple[Estimate, list[str]]:
+def allow_for_steps(
+    estimate: Estimate, rewards: FloatArray, steps_worth: float
+) -> tuple[Estimate, list[str]]:
     """The same for a value that pools all steps, and adds up about `steps_worth` of them."""
-    each = Course(rewards, np.ones(1), rewards, rewards.mean(keepdims=True), n_terminated=len(rewards), longest=0)
+    mean = rewards.mean(keepdims=True)
+    each = Course(rewards, np.ones(1), rewards, mean, mean.item(), n_terminated=len(rewards), longest=0)
     extremes = Extremes.of(each, noun="steps")
     share = steps_worth / len(rewards)
     return replace(estimate, unseen=(share * extremes.below, share * extremes.above)), list(extremes.concerns)

@@ -93,11 +93,13 @@ class StepWeights:
             np.bincount(episodes, part).astype(np.float64) for part in (weights * errors, weights)
         )
         estimate = Estimate.of_terms(float(to_go[0]), terms, units, self.count - 1)
+        progress = np.bincount(steps, weights * self._rewards)[: self.reach].cumsum()
         course = Course(
             returns=to_go[0] + len(terms) * terms,
             lengths=self.count * lengths,
             rewards=self.batch.rewards[self.weights >= _NOTABLE_WEIGHT * weights.max()],
-            progress=np.append(np.bincount(steps, weights * self._rewards)[: self.reach].cumsum(), to_go[0]),
+            progress=np.append(progress, to_go[0]),
+            halfway=float(np.average(progress, weights=np.bincount(steps, weights)[: self.reach])),
             n_terminated=int(self.batch.terminated.sum()),
             longest=np.nan_to_num(self.estimand.discounted_steps(), posinf=0),
         )
