@@ -8,8 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.metrics import roc_auc_score, roc_curve
 
 import gym_lstd
 from benchmarks.evaluation.checkpoints import checkpoints
@@ -18,7 +17,7 @@ from gym_lstd.evaluation.explanations import explain
 from gym_lstd.report import write_report
 
 NAMES = ["x", "y", "vx", "vy", "angle", "spin", "left leg", "right leg"]
-UNTUNED = (4, 8, 12, 15)  # the search was tuned on 17, 19 and a scripted pilot
+UNTUNED = (6, 10, 13, 18)  # the search was designed on other checkpoints
 N_STEPS, N_GIVEN, N_DRAWS = 600_000, 200, 10
 
 
@@ -31,21 +30,25 @@ def evaluated(path, n_steps):
 
 
 def summaries(episodes):
-    """Each coordinate at the start, at its highest and at its lowest: all that a rule on one can see."""
+    """All that a rule on one coordinate can see of each episode: without hindsight, and with it."""
     seen = [episode.observations[:-1] for episode in episodes]
-    return np.array([np.concatenate([states[0], states.max(axis=0), states.min(axis=0)]) for states in seen])
+    starts, highs, lows = np.swapaxes([(states[0], states.max(0), states.min(0)) for states in seen], 0, 1)
+    alarms = np.hstack([starts, -starts, highs, -lows, np.maximum(highs, -lows)])
+    # With hindsight, a level that the whole episode never reached can count too.
+    return alarms, np.hstack([alarms, -alarms])
 
 
-def stump_score(table, crashed, given, fresh):
-    stump = DecisionTreeClassifier(max_depth=1, criterion="entropy", random_state=0)
-    return roc_auc_score(
-        crashed[fresh], stump.fit(table[given], crashed[given]).predict_proba(table[fresh])[:, 1]
-    )
+def single_score(table, crashed, given, fresh):
+    """The AUC on fresh episodes of the column and threshold that do best on the given ones."""
+    curves = [roc_curve(crashed[given], column[given]) for column in table.T]
+    best = np.argmax([np.max(hits - false_alarms) for false_alarms, hits, _ in curves])
+    false_alarms, hits, thresholds = curves[best]
+    return roc_auc_score(crashed[fresh], table[fresh, best] >= thresholds[np.argmax(hits - false_alarms)])
 
 
 def row(path):
     episodes = list(evaluated(path, N_STEPS).episodes)
-    crashed, table = np.array([crash(episode) for episode in episodes]), summaries(episodes)
+    crashed, tables = np.array([crash(episode) for episode in episodes]), summaries(episodes)
     held, scores, warnings = [], [], []
     for draw in range(N_DRAWS):
         given, fresh = np.split(np.random.default_rng(draw).permutation(len(episodes)), [N_GIVEN])
@@ -56,14 +59,14 @@ def row(path):
             held.append(low <= crashed[fresh][matched].mean() <= high)
             votes += matched * (rule.rate.value - rule.otherwise.value)
             warnings.append(rule.warning)
-        peers = [stump_score(columns, crashed, given, fresh) for columns in (table[:, : len(NAMES)], table)]
+        peers = [single_score(table, crashed, given, fresh) for table in tables]
         scores.append([roc_auc_score(crashed[fresh], votes), *peers])
     means = np.mean(scores, axis=0).tolist()
     return path.stem, f"{crashed.mean():.0%}", f"{sum(held)} of {len(held)}", np.median(warnings), *means
 
 
 def timings(path):
-    for n_steps in (10_000, 10_000, 100_000):
+    for n_steps in (10_000, 30_000, 100_000):
         result = evaluated(path, n_steps)
         with tempfile.TemporaryDirectory() as folder:
             yield (
@@ -84,7 +87,7 @@ if __name__ == "__main__":
             "rates that hold",
             "warning",
             "AUC",
-            "one at the start",
-            "one at any step",
+            "one coordinate",
+            "with hindsight",
         )
         print_table(header, (row(paths[place]) for place in UNTUNED))

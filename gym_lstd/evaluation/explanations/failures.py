@@ -18,7 +18,8 @@ from gym_lstd.evaluation.explanations.rules import Rate, Rule
 from gym_lstd.spaces import Space
 
 _SEARCHED_SHARE = 0.65
-_MAX_SEARCHED = 1000  # of each outcome; more episodes do more good in measuring
+# The search takes 80 to 1,000 episodes of the rarer outcome, as many as fit in so many numbers.
+_SEARCHED, _SEARCHED_CELLS = (80, 1000), 600_000
 _FEWEST = 5  # of each outcome; fewer leave only one to measure on
 _STRICTEST_P, _USUAL_P, _LOOSEST_P = 0.005, 0.015, 0.15
 _ENOUGH = 30
@@ -89,11 +90,16 @@ def explain(
     layout = Layout.of(spaces.infer_space(episodes[0].observations) if space is None else space, names)
     if obstacle := _obstacle(failed, layout):
         return Explanation(label, failed, (), 0, obstacle, layout.notes)
-    searched, held_out = _split(failed)
+    searched, held_out = _split(failed, cells=np.mean([len(e) for e in episodes]) * len(layout.coordinates))
     found = candidates([episodes[i] for i in searched], failed[searched], layout)
     rules = tuple(_confirmed(found, [episodes[i] for i in held_out], failed[held_out], label))
     return Explanation(
-        label, failed, rules, len(held_out), _summary(rules, failed, len(held_out)), layout.notes
+        label,
+        failed,
+        rules,
+        len(held_out),
+        _summary(rules, failed, len(searched), len(held_out)),
+        layout.notes,
     )
 
 
@@ -110,13 +116,13 @@ def _obstacle(failed: BoolArray, layout: Layout) -> str | None:
     return None
 
 
-def _split(failed: BoolArray) -> tuple[IntArray, IntArray]:
-    """The episodes to search and those to hold out. Both keep the share of failures of the whole."""
-    rng = np.random.default_rng(0)
+def _split(failed: BoolArray, cells: float) -> tuple[IntArray, IntArray]:
+    """The episodes to search, each of about so many numbers, and a fair sample of the whole to hold out."""
+    rng, most = np.random.default_rng(0), int(np.clip(_SEARCHED_CELLS / cells, *_SEARCHED))
     groups = [rng.permutation(np.flatnonzero(flags)) for flags in (failed, ~failed)]
-    share = min(_SEARCHED_SHARE, _MAX_SEARCHED / min(map(len, groups)))
+    share = min(_SEARCHED_SHARE, most / min(map(len, groups)))
     searched, held_out = zip(*(np.split(group, [round(share * len(group))]) for group in groups), strict=True)
-    return np.concatenate(searched), np.concatenate(held_out)
+    return np.concatenate([group[: 4 * most] for group in searched]), np.concatenate(held_out)
 
 
 def _confirmed(
@@ -126,10 +132,13 @@ def _confirmed(
     lengths = np.array([len(episode) for episode in episodes])
     # A start rule gives the earliest warning, so it is worth having even where a path rule says more.
     groups = {where: np.zeros(len(episodes), dtype=np.int64) for where in ("start", "path")}
-    for candidate in sorted(found, key=lambda candidate: -candidate.score):
+    waiting = sorted(found, key=lambda candidate: candidate.score)
+    while waiting:
+        candidate = waiting.pop()
         first = candidate.region.first_steps(episodes, candidate.where)
         matched = first >= 0
         if p_value(first, lengths, failed, groups[candidate.where]) >= _significance(candidate.score):
+            waiting += [candidate.fallback] if candidate.fallback else []
             continue
         for where in {candidate.where, "path"}:
             groups[where] = 2 * groups[where] + matched
@@ -143,8 +152,8 @@ def _significance(score: float) -> float:
     return float(np.clip(_USUAL_P * np.exp(min(score, 20) / 2), _STRICTEST_P, _LOOSEST_P))
 
 
-def _summary(rules: Sequence[Rule], failed: BoolArray, n_measured: int) -> str:
-    searched, measured = f"{len(failed) - n_measured:,} episodes", f"the other {n_measured:,}"
+def _summary(rules: Sequence[Rule], failed: BoolArray, n_searched: int, n_measured: int) -> str:
+    searched, measured = f"{n_searched:,} episodes", f"{n_measured:,} others"
     if rules:
         return f"Found on {searched} and measured on {measured}, with 95% intervals."
     if min(failed.sum(), (~failed).sum()) < _ENOUGH:
