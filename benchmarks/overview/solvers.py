@@ -58,3 +58,15 @@ def choose_lambda(p, adaptive):
         lambda: gym_lstd.DantzigLSTD(adaptive=adaptive).fit(gym_lstd.Problem(phi, rewards, later, 0.9)),
         lambda: LassoCV(alphas=20, eps=0.01).fit(phi / phi.std(0), rewards),
     )
+
+
+@case("`DantzigLSTD.fit`, adaptive, on tiles", "rows", (2000, 20_000), "the plain fit at that lambda")
+def adapt_sparse(n):
+    batch = gym_lstd.collect("MountainCar-v0", lambda state: 2 * int(state[1] > 0), n, **QUIET)
+    tiles = features.TileCoding([-1.2, -0.07], [0.6, 0.07])
+    rows = tiles(batch.observations), batch.rewards, tiles(batch.next_observations), 0.99, batch.terminated
+
+    def fit(adaptive):
+        return lambda: gym_lstd.DantzigLSTD(1e-3, adaptive).fit(gym_lstd.Problem(*rows))
+
+    return fit(True), fit(False)

@@ -61,9 +61,11 @@ class ZooRun:
         return kwargs
 
     def env_wrappers(self) -> tuple[Callable[..., Wrapper], ...]:
-        return tuple(
-            partial(_wrapper_class(name), **kwargs) for name, kwargs in self._wrappers("env_wrapper")
-        )
+        named = self._wrappers("env_wrapper")
+        # As in the zoo, a Monitor counts the game's own score beneath clipped rewards and lost lives.
+        if any(name.endswith(".AtariWrapper") for name, _ in named):
+            named.insert(0, ("stable_baselines3.common.monitor.Monitor", {}))
+        return tuple(partial(_wrapper_class(name), **kwargs) for name, kwargs in named)
 
     def require_no_vec_wrappers(self) -> None:
         names = [name for name, _ in self._wrappers("vec_env_wrapper") if not name.endswith(".VecMonitor")]
