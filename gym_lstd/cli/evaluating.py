@@ -12,6 +12,7 @@ from gym_lstd.cli.events import as_events, unseen_keys
 from gym_lstd.cli.inputs import Inputs, Log, as_features, as_names, zoo_of
 from gym_lstd.cli.output import answering
 from gym_lstd.cli.replays import Camera, replay_files
+from gym_lstd.errors import InvalidInputError
 
 
 def evaluate(
@@ -84,7 +85,7 @@ def evaluate(
     with answering(as_json) as answer:
         from gym_lstd.cli.findings import Questions, describe_failures
 
-        actor, events = inputs.policy(policy), as_events(event)
+        actor, events = inputs.policy(policy), as_events(event, off_policy=bool(data and policy))
         sources, keywords, env_id = inputs.sources(actor), inputs.keywords(actor), inputs.env_id(actor)
         camera = Camera.of(env_id, keywords["env_kwargs"], zoo_of(actor), gifs) if gifs and env_id else None
         keywords |= {"seed": seed, "horizon": horizon, "names": as_names(names), "n_jobs": jobs}
@@ -98,8 +99,10 @@ def evaluate(
             needs_episodes=bool(events or explain or replay or save_result or precision),
         )
         found.label(model=policy, data=data)
-        if found.result:
-            found.result.concerns += unseen_keys(events)
+        if found.result and (unseen := unseen_keys(events)):
+            if data:  # an environment may set a key only when the event happens, but a log has fixed columns
+                raise InvalidInputError(unseen[0])
+            found.result.concerns += unseen
         found.describe(answer, level, with_values=as_json)
 
         if found.result and (explain or camera):

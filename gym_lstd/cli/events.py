@@ -75,7 +75,7 @@ class EventTest:
         )
 
 
-def as_events(entries: Sequence[str] | None) -> dict[str, EventTest]:
+def as_events(entries: Sequence[str] | None, *, off_policy: bool = False) -> dict[str, EventTest]:
     events = {}
     for entry in entries or ():
         if not (parts := _EVENT.fullmatch(entry.strip())):
@@ -86,6 +86,11 @@ def as_events(entries: Sequence[str] | None) -> dict[str, EventTest]:
             quantity, name = named_code(subject), name.replace(subject, subject.rpartition(":")[2])
         else:
             quantity, name = _QUANTITIES.get(subject) or InfoKey(key), name.replace(subject, key)
+        if off_policy and isinstance(quantity, InfoKey):
+            raise BadParameter(
+                f"A log cannot say what {key} would be under another policy. Write the event with "
+                f"{', '.join(_QUANTITIES)} or module:function."
+            )
         name = (parts["name"] or name).strip()
         if name in events:
             raise BadParameter(f"Two events are called {name}. Name each, as in --event NAME=TEST.")

@@ -12,6 +12,7 @@ _PHRASES = {
     "n_steps is": "--steps is",
     "n_steps applies": "--steps applies",
     "gym_lstd.sb3.SavedModel(path, algorithm=...)": "--algorithm NAME",
+    "gamma < 1 to estimate_value": "a --gamma below 1",
     "pass that as the environment": "pass that as --env",
 }
 _OPTIONS = ("gamma", "horizon", "time_limit", "decimal", "encoding", "features", "budget", "precision")

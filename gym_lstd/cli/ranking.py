@@ -66,7 +66,7 @@ def rank(
     policies = [name for given in policies for name in _expanded(given)]
     files.require_outputs([(report, files.REPORT)], inputs=[*policies, *inputs.files], force=force)
     with answering(as_json) as answer:
-        events = as_events(event)
+        events = as_events(event, off_policy=bool(data))
         ranking = _ranked(
             gym_lstd.rank,
             policies,

@@ -40,6 +40,12 @@ def test_a_log_too_large_to_hold_is_streamed_for_each_question(ask, shop, monkey
     assert answer["n_episodes"] == 60
 
 
+def test_a_column_is_an_event_of_the_logger_alone(ask, refuse):
+    assert ask(f"evaluate {SHOP} --event advice")["events"]["advice"]["value"] == pytest.approx(0.5, abs=0.15)
+    assert "keys seen: advice" in refuse(f"evaluate {SHOP} --event advise")
+    assert "under another policy" in refuse(f"evaluate shop_rules.py:suit {SHOP} --event advice")
+
+
 def test_errors_name_options(refuse):
     assert "--column reward=NAME" in refuse(f"evaluate --data shop.csv {COLUMNS} --decimal ,")
     assert "one of episode," in refuse("evaluate --data shop.csv --column money=takings")
