@@ -34,11 +34,11 @@ if __name__ == "__main__":
     ):
         path = Path(folder, "log.parquet")
         pool.submit(write_parquet, path, int(sys.argv[1]) if sys.argv[1:] else 10).result()
-        policies = {
-            f"the logger, whose true return is {expected_return():.2f}": None,
-            "another rule": push_back,
-        }
+        policies = {"the logger": None, "another rule": push_back}
         print_table(
-            ["policy", "95% interval", "CPU seconds", "peak GiB"],
-            ([name, *pool.submit(measure, policy, path).result()] for name, policy in policies.items()),
+            ["policy", "true return", "95% interval", "CPU seconds", "peak GiB"],
+            (
+                [name, f"{expected_return(bool(policy)):.2f}", *pool.submit(measure, policy, path).result()]
+                for name, policy in policies.items()
+            ),
         )

@@ -11,13 +11,15 @@ SENSORS = 4
 _DECAY, _PUSH, _NOISE = 0.8, 0.3, 0.1
 
 
-def expected_return() -> float:
-    """Of random pushes, from x ~ N(0, 1), with the reward -x**2."""
-    variance, total = 1.0, 0.0
+def expected_return(pushes_back: bool) -> float:
+    """From x ~ N(0, 1) with the reward -x**2, of random pushes or of pushes towards 0, by simulation."""
+    rng, total = np.random.default_rng(0), 0.0
+    states = rng.normal(size=1_000_000)
     for _ in range(STEPS):
-        total -= variance
-        variance = _DECAY**2 * variance + _PUSH**2 + _NOISE**2
-    return total
+        total -= (states**2).mean()
+        signs = -np.sign(states) if pushes_back else rng.choice([-1, 1], len(states))
+        states = _DECAY * states + _PUSH * signs + _NOISE * rng.normal(size=len(states))
+    return float(total)
 
 
 def make_table(n_rows: int, seed: int = 0) -> pa.Table:

@@ -27,6 +27,7 @@ __all__ = ["Source", "is_a", "is_log", "open_source", "open_stream", "source_spa
 Source: TypeAlias = EnvRecipe | Environment | Transitions
 
 _FEWEST_STREAM_ROWS = 25_000
+_MOST_ROWS_AT_ONCE = 2_500_000
 
 
 def open_source(
@@ -68,12 +69,15 @@ def _is_env_id(source: object) -> bool:
 
 
 def open_stream(source: object) -> Iterator[Transitions] | None:
-    """An iterator of logs, or files too large to hold, as batches of whole episodes in order.
+    """An iterator of logs, or a log too large to work on at once, as batches of whole episodes in order.
 
     None for any other source, which `open_source` takes. That joins a list of logs into one.
     """
     if isinstance(source, Iterator):
         return in_whole_episodes(map(read_log, source))
+    if isinstance(source, Transitions) and len(source) > _MOST_ROWS_AT_ONCE:
+        log, size = source.in_order(), _MOST_ROWS_AT_ONCE // 10
+        return in_whole_episodes(log[start : start + size] for start in range(0, len(log), size))
     if not _is_env_id(source) and is_large(source):
         return in_whole_episodes(read_log(source, stream=True))
     return None

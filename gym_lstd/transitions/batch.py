@@ -164,7 +164,11 @@ class Transitions(Fields):
 
     def __getitem__(self, rows: int | slice | Sequence[int] | IntArray | BoolArray) -> "Transitions":
         """The rows chosen by a slice, a mask or indices. One that loses its successor becomes STOPPED."""
-        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        chosen = (
+            np.arange(*rows.indices(len(self)))
+            if isinstance(rows, slice)
+            else np.atleast_1d(np.arange(len(self))[rows])
+        )
         columns = spaces.take(self.columns(), chosen)
         parted = np.diff(chosen, append=-1) != 1
         columns["endings"][parted & self.continues[chosen]] = Ending.STOPPED

@@ -14,6 +14,7 @@ import pytest
 
 import gym_lstd
 from gym_lstd import Transitions, read_log
+from gym_lstd.data import sources
 from gym_lstd.data.readers import streaming
 from gym_lstd.errors import GymLSTDError
 from gym_lstd.transitions import Ending
@@ -392,3 +393,12 @@ def test_a_stream_gives_whole_episodes_coded_alike(tmp_path, monkeypatch, orders
         np.sort(np.bincount(log.episodes, log.rewards)) for log in (Transitions.concatenate(parts), whole)
     )
     assert np.array_equal(*returns)
+
+
+def test_a_long_log_in_memory_is_streamed_in_whole_episodes(monkeypatch):
+    monkeypatch.setattr(sources, "_MOST_ROWS_AT_ONCE", 1000)
+    monkeypatch.setattr(sources, "_FEWEST_STREAM_ROWS", 200)
+    parts = list(sources.open_stream(truth()))
+    assert len(parts) > 2
+    assert all(part.starts[0] and part.endings[-1] != Ending.STOPPED for part in parts)
+    assert_same(Transitions.concatenate(parts))

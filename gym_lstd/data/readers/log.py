@@ -138,6 +138,8 @@ def _read_tables(
     choice, line = guessing.choose(table, given, stated.get("time_limit"))
     del table
     log = assembly.assemble(line, choice, stated)
+    del line
+    tables.release_memory()
     if limit and log.steps.max() >= limit:
         raise InvalidInputError(
             f"time_limit is {limit:,}, but an episode has {log.steps.max() + 1:,} steps. Pass the real limit "

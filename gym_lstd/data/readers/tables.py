@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pandas
 
 _NUMBER_BYTES = 8
+_MUCH_BYTES = 500_000_000
 
 
 def from_memory(source: object, given: Roles) -> list[Table]:
@@ -170,7 +171,7 @@ def _blocks(path: Path, given: Roles, options: TextOptions, size: int | None) ->
 def _read_parquet(path: Path, size: int | None) -> Iterator[pa.Table]:
     import pyarrow.parquet
 
-    with pyarrow.parquet.ParquetFile(path, pre_buffer=size is None) as file:
+    with pyarrow.parquet.ParquetFile(path, pre_buffer=False) as file:
         if size is None:
             yield file.read()
             return
@@ -193,6 +194,13 @@ def _with_folder_columns(data: pa.Table, path: Path) -> pa.Table:
         if name not in data.column_names:
             data = data.append_column(name, pa.repeat(value, len(data)))
     return data
+
+
+def release_memory() -> None:
+    """Arrow keeps what a large table took, and NumPy cannot use that."""
+    pool = pa.default_memory_pool()
+    if (pool.max_memory() or 0) > _MUCH_BYTES:
+        pool.release_unused()
 
 
 def as_one(tables: list[Table], source: str) -> Table:
