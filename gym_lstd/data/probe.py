@@ -30,7 +30,7 @@ def settle(doubt: "Doubt | None", policy: Policy, source: Source) -> None:
     with closing(_samples(policy, source)) as samples:
         for rows, starts in samples:
             odds = doubt.log_odds_of_raw(rows, starts)
-            if odds > doubt.CLEARED:
+            if odds > doubt.ample_log_odds:
                 return
     if odds < doubt.least_log_odds:
         raise doubt.error

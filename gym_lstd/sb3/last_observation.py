@@ -14,6 +14,7 @@ _ROUNDING = 1e-5  # of float32, with room to spare, as a share of a coordinate's
 _TIGHTEST = 1e-3  # no relation is trusted more closely than this
 # Degrees of freedom. A step's heavy tails forgive a bounce or a contact that the rows lack.
 _STEP_FREEDOM, _SCALED_FREEDOM, _START_FREEDOM = 3, 10, 30
+_IDLE_FLAG = 7.0  # log odds for an exact zero, which scaling keeps only if it never met another value
 _START_ODDS = 0.3  # high, since runs often last a whole number of episodes
 
 
@@ -32,6 +33,7 @@ def log_odds_of_raw(
     if any(np.isin(ours[ours != 0], theirs).any() for ours, theirs in zip(seen.T, known.T, strict=True)):
         return np.inf
     used = seen.any(axis=0)
+    idle_flags = np.count_nonzero(~used & known.any(axis=0) & ~known.all(axis=0))
     if not used.any():
         return np.inf
     seen, known, rows, next_rows, starts = (part[:, used] for part in (seen, known, rows, next_rows, starts))
@@ -44,7 +46,8 @@ def log_odds_of_raw(
 
     as_scaled = _log_student(seen, 1.0, _SCALED_FREEDOM)
     if before is None:
-        return float(np.sum(_log_student(seen - mean, spread, _STEP_FREEDOM) - as_scaled + from_rules))
+        as_raw = _log_student(seen - mean, spread, _STEP_FREEDOM)
+        return float(np.sum(as_raw - as_scaled + from_rules) + _IDLE_FLAG * idle_flags)
     before = before[:, used]
     # The rows hint at the statistics, but training may have gone elsewhere.
     as_hinted = _log_student(seen - (before - mean) / spread, 0.4, _STEP_FREEDOM)

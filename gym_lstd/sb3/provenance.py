@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -26,7 +26,6 @@ from gym_lstd.transitions import Transitions
 
 # Statistics of fewer observations than this, and than the model has seen, are those of a new wrapper.
 _FRESH_COUNT = 100
-_SIGNS_OF_SCALING = -1.5  # log odds; most off-policy models are trained on raw observations
 _COORDINATES = 24
 _REMEDY = (
     "Pass the wrapper or its saved file as vec_normalize, or vec_normalize=False if the model takes raw "
@@ -107,13 +106,13 @@ class Doubt:
     Attributes:
         seen, before: the arrays of `log_odds_of_raw` for each part of the observation, by key.
         least_log_odds: below this, `error` is raised.
+        ample_log_odds: above this, no more rows are needed.
     """
-
-    CLEARED: ClassVar[float] = 4.0  # at these log odds no more rows are needed
 
     seen: Mapping[str | None, FloatArray]
     before: Mapping[str | None, FloatArray]
     least_log_odds: float
+    ample_log_odds: float
     error: GymLSTDError
 
     def log_odds_of_raw(self, rows: Transitions, starts: Batch) -> float:
@@ -136,11 +135,14 @@ def doubt_of_vec_normalize(model: object, saved: SavedModel | None) -> Doubt | N
     suspect = [np.float32, np.float64] if saved and saved.from_old_gym else [np.float32]
     dtypes = {key: part.dtype for key, part in (seen.items() if isinstance(seen, dict) else [(None, seen)])}
     parts_seen = {key: part for key, part in _by_key(seen).items() if dtypes[key] in suspect}
+    if not parts_seen:
+        return None
     error = UnsupportedError(
         "The model seems to have been trained under VecNormalize: the last observation that it saw is not "
         f"one that this source would have given it. {_REMEDY}"
     )
-    return Doubt(parts_seen, _by_key(raw), _SIGNS_OF_SCALING, error) if parts_seen else None
+    # Most off-policy models are trained on raw observations, so they get the benefit of the doubt.
+    return Doubt(parts_seen, _by_key(raw), least_log_odds=-1.5, ample_log_odds=4.0, error=error)
 
 
 def doubt_of_wrapper(model: object, saved: SavedModel | None, bounded: Space) -> Doubt | None:
@@ -156,7 +158,8 @@ def doubt_of_wrapper(model: object, saved: SavedModel | None, bounded: Space) ->
     seen = getattr(model, "_last_obs", None)
     if seen is None:
         raise error
-    return Doubt(_by_key(seen), {}, Doubt.CLEARED, error)
+    # Here the spaces speak against the model, so it needs strong evidence.
+    return Doubt(_by_key(seen), {}, least_log_odds=9.0, ample_log_odds=9.0, error=error)
 
 
 def _by_key(batch: Batch) -> dict[str | None, FloatArray]:

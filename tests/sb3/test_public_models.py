@@ -145,6 +145,13 @@ def test_unbounded_observations_are_judged_by_the_last_one_seen(train, tmp_path)
     assert_acts_as(path, model, "CartPole-v1", vec_normalize=False)
 
 
+def test_a_lander_with_unbounded_observations_is_cleared_by_its_legs(train, tmp_path):
+    model = train("A2C", "LunarLander-v3")
+    model.save(path := tmp_path / "model.zip")
+    rewrite(path, observation_space=pickle.dumps(Box(-np.inf, np.inf, (8,))))
+    assert_acts_as(path, model, "LunarLander-v3")
+
+
 @pytest.mark.parametrize(("name", "env_id"), [("DQN", "CartPole-v1"), ("TD3", "Pendulum-v1")])
 def test_an_off_policy_file_is_refused_just_if_it_was_normalised(train, tmp_path, name, env_id):
     path, log = tmp_path / "model.zip", collect(env_id, None, 500, seed=0)
