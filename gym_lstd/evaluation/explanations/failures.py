@@ -22,6 +22,7 @@ _SEARCHED_SHARE = 0.65
 _SEARCHED, _SEARCHED_CELLS = (80, 1000), 600_000
 _FEWEST = 5  # of each outcome; fewer leave only one to measure on
 _STRICTEST_P, _USUAL_P, _LOOSEST_P = 0.005, 0.015, 0.15
+_HEAD_START = 3.0  # in score; a path rule that does about as well as a start rule usually restates it
 _ENOUGH = 30
 
 
@@ -132,7 +133,7 @@ def _confirmed(
     lengths = np.array([len(episode) for episode in episodes])
     # A start rule gives the earliest warning, so it is worth having even where a path rule says more.
     groups = {where: np.zeros(len(episodes), dtype=np.int64) for where in ("start", "path")}
-    waiting = sorted(found, key=lambda candidate: candidate.score)
+    waiting = sorted(found, key=lambda one: one.score + _HEAD_START * (one.where == "start"))
     while waiting:
         candidate = waiting.pop()
         first = candidate.region.first_steps(episodes, candidate.where)

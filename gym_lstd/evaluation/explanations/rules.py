@@ -10,9 +10,9 @@ from scipy.special import betaincinv
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.data.episodes import Episode
-from gym_lstd.errors import InvalidInputError
 from gym_lstd.evaluation.explanations.conditions import Condition
 from gym_lstd.evaluation.explanations.coordinates import Layout
+from gym_lstd.evaluation.intervals import checked_level
 from gym_lstd.spaces import Batch
 
 Where: TypeAlias = Literal["start", "path"]
@@ -40,9 +40,7 @@ class Rate:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The exact binomial interval, Clopper and Pearson's."""
-        if not 0 < level < 1:
-            raise InvalidInputError(f"level is {level!r}. Pass a number between 0 and 1, such as 0.95.")
-        tail, others = (1 - level) / 2, self.total - self.count
+        tail, others = (1 - checked_level(level)) / 2, self.total - self.count
         low = betaincinv(self.count, others + 1, tail) if self.count else 0.0
         high = betaincinv(self.count + 1, others, 1 - tail) if others else 1.0
         return float(low), float(high)
