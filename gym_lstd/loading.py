@@ -1,25 +1,29 @@
 """`load`: a saved file, joined again with the user's own code."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from gym_lstd import storage
 from gym_lstd.errors import FileFormatError, InvalidInputError
-from gym_lstd.policies import Policy
+from gym_lstd.policies import Policy, PolicyLike
 from gym_lstd.storage.archive import reporting_damage
 from gym_lstd.storage.records import Encoder, OwnCode
 
 if TYPE_CHECKING:
-    from gym_lstd.evaluation import ValueFunction
+    from gym_lstd.control.policy import Available, LSPIPolicy
+    from gym_lstd.data.inputs import StatisticsLike
+    from gym_lstd.evaluation import Evaluation, ValueFunction
+    from gym_lstd.features.base import FeaturesLike
+    from gym_lstd.transitions import Transitions
 
 
 def load(
     path: storage.FilePath,
     *,
-    features: Any = None,
-    policy: Any = None,
-    available: Any = None,
-    vec_normalize: Any = None,
-) -> Any:
+    features: "FeaturesLike | None" = None,
+    policy: PolicyLike = None,
+    available: "Available | None" = None,
+    vec_normalize: "StatisticsLike" = None,
+) -> "Evaluation | ValueFunction | LSPIPolicy | Transitions":
     """The result, policy or transitions saved at `path`. Nothing in the file is run.
 
     Code is not saved, so pass again whichever of these the result was made with:
@@ -48,17 +52,17 @@ def load(
             f"With this {passed}, {path} does not predict what it did when saved. Pass the same code, with "
             "the same weights and normalisation statistics."
         )
-    return saved.content
+    return cast("Evaluation | ValueFunction | LSPIPolicy | Transitions", saved.content)
 
 
-def _callables(argument: Any) -> list[Any]:
+def _callables(argument: object) -> list[object]:
     """The user's callables within an argument, in the order in which saving met them."""
     encoder = Encoder()
     encoder.encode(argument, ("features",))
     return [own.function for own in encoder.own]
 
 
-def _fill(places: list[OwnCode], functions: list[Any], path: storage.FilePath) -> None:
+def _fill(places: list[OwnCode], functions: list[object], path: storage.FilePath) -> None:
     names = {own.index: own.name for own in places}
     if places and len(functions) != len(names):
         raise InvalidInputError(
@@ -69,7 +73,9 @@ def _fill(places: list[OwnCode], functions: list[Any], path: storage.FilePath) -
         own.function = functions[own.index]
 
 
-def _attach(value: "ValueFunction", own: list[OwnCode], policy: Any, vec_normalize: Any) -> Any:
+def _attach(
+    value: "ValueFunction", own: list[OwnCode], policy: PolicyLike, vec_normalize: "StatisticsLike"
+) -> object:
     """Give a value function its policy back, and return the features of that policy's network."""
     from gym_lstd.data.inputs import resolve_in_spaces
 

@@ -1,20 +1,23 @@
 """A model's critic beside our estimate and Monte-Carlo returns."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray, as_generator
+from gym_lstd.checks import FloatArray, Seed, as_generator
 from gym_lstd.data import collect
-from gym_lstd.data.inputs import EnvRecipe, resolve
+from gym_lstd.data.inputs import EnvRecipe, SourceLike, StatisticsLike, resolve
 from gym_lstd.display import Card, Displayed
-from gym_lstd.errors import UnsupportedError
+from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation.fitting.sample import Sample
 from gym_lstd.evaluation.fronts import estimate_value
 from gym_lstd.evaluation.value_function import ValueFunction
-from gym_lstd.policies import seeded_global_random
+from gym_lstd.features.base import FeaturesLike
+from gym_lstd.policies import PolicyLike, seeded_global_random
+from gym_lstd.solvers import Estimator
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
 
@@ -56,7 +59,7 @@ class CriticAudit(Displayed):
     @property
     def constant_rmse(self) -> float:
         """That of the best constant, which a value must beat to say anything about single states."""
-        return float(self.returns.std())
+        return float((self.returns - self.returns[0]).std())
 
     def card(self) -> Card:
         rows = [
@@ -73,17 +76,27 @@ class CriticAudit(Displayed):
         return Card(f"On {len(self.returns):,} fresh states", rows, header, notes)
 
 
+class _Options(TypedDict, total=False):
+    features: FeaturesLike
+    solver: Estimator | None
+    trace: float | None
+    start_states: object
+    names: Sequence[str] | None
+    n_jobs: int | None
+    progress: bool | None
+
+
 def audit_critic(
-    model: Any,
-    env: Any,
+    model: PolicyLike,
+    env: SourceLike,
     gamma: float | None = None,
     n_steps: int = 10_000,
-    seed: Any = 0,
+    seed: Seed = 0,
     *,
     deterministic: bool = False,
-    vec_normalize: Any = None,
-    env_kwargs: dict[str, Any] | None = None,
-    **options: Any,
+    vec_normalize: StatisticsLike = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    **options: Unpack[_Options],
 ) -> CriticAudit:
     """Fit a value on `n_steps` steps, then compare it and the critic with the returns of as many fresh ones.
 
@@ -96,6 +109,8 @@ def audit_critic(
         raise UnsupportedError(
             "Monte-Carlo returns need an environment. Pass one, or use estimate_value on logged data."
         )
+    if "horizon" in options:
+        raise InvalidInputError("A critic knows no horizon, so neither does its audit. Leave out horizon.")
     rng = as_generator(seed)
     value = estimate_value(policy, source, gamma, n_steps, seed, deterministic=deterministic, **options)
 

@@ -16,6 +16,7 @@ from gym_lstd.storage.schema import migrates, stored
 
 _ROUNDING = 1e-9
 _PADDING_EPISODES = 8.0
+_HEAVY_SKEW, _TELLING = 1.5, 6  # a skewness that counts as a heavy tail, given this many degrees of freedom
 
 
 @stored("scored_estimate", "value terms units freedom doubt unseen bounds padding")
@@ -142,10 +143,13 @@ class Estimate:
         freedom = min(self.freedom / max(terms @ terms, 1e-6) ** 2, 1e9)
         student = float(stdtrit(freedom, (1 + level) / 2))
         # The variance grows toward the longer tail, at the rate of the third moment over the second.
-        lean = min(student, 1.5 * ndtri((1 + level) / 2)) ** 2 * float((terms**3).sum()) / 2
+        third = float((terms**3).sum())
+        lean = min(student, 1.5 * ndtri((1 + level) / 2)) ** 2 * third / 2
         long = np.hypot(student, lean) + abs(lean)
         # A strong lean may be one outlier's doing, and the next may fall on the other side.
         short = max(long - 2 * abs(lean), student * min(0.9 + 0.1 * lean**2, 1))
+        if abs(third) * np.sqrt(len(terms)) < _HEAVY_SKEW or self.freedom < _TELLING:
+            long = min(long, 2 * student * (1 + self.padding) - short)
         # Few episodes show their own skew poorly, so the short side is given back, and then both a little.
         spare = max(2 * student * (1 + min(_PADDING_EPISODES / freedom, self.padding)) - long - short, 0)
         back = min(spare, student - short)

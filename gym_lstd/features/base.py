@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray, Matrix, as_numbers, require_finite
+from gym_lstd.checks import FloatArray, IntArray, Matrix, as_numbers, require_finite
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Batch
 from gym_lstd.storage.schema import stored
@@ -85,7 +86,7 @@ class Function(FeatureMap):
         batched: False for a function from one observation to one vector.
     """
 
-    function: Callable[[Any], Any]
+    function: BatchFunction
     columns: int | Sequence[str]
     batched: bool = True
 
@@ -107,8 +108,10 @@ class Function(FeatureMap):
         return [f"feature[{column}]" for column in range(self.columns)]
 
 
-def _evaluate(function: Callable[[Any], Any], observations: Batch, batched: bool) -> Matrix:
-    output = function(observations) if batched else [function(one) for one in spaces.iterate(observations)]
+def _evaluate(function: BatchFunction, observations: Batch, batched: bool) -> Matrix:
+    output: Matrix = (
+        function(observations) if batched else [function(one) for one in spaces.iterate(observations)]
+    )
     if sparse.issparse(output):
         return sparse.csr_array(output, dtype=np.float64)
     matrix = as_numbers(output, "The feature function's output").astype(np.float64, copy=False)
@@ -128,7 +131,7 @@ def as_feature_map(features: FeaturesLike, examples: Batch) -> FeatureMap:
     return Function(features, _evaluate(features, spaces.take(examples, slice(64)), True).shape[1])
 
 
-def as_points(observations: Any, dimensions: int) -> FloatArray:
+def as_points(observations: object, dimensions: int) -> FloatArray:
     """Array observations as an (n, dimensions) matrix of finite floats. One observation is accepted."""
     array = as_numbers(observations, "observations").astype(np.float64, copy=False)
     is_batch = array.ndim > 0 and array.size == len(array) * dimensions
@@ -141,7 +144,7 @@ def as_points(observations: Any, dimensions: int) -> FloatArray:
     return array.reshape(-1, dimensions)
 
 
-def as_bounds(low: Any, high: Any) -> tuple[FloatArray, FloatArray]:
+def as_bounds(low: ArrayLike, high: ArrayLike) -> tuple[FloatArray, FloatArray]:
     """The corners of a finite box, as two flat vectors."""
     lows, highs = (as_numbers(side, "bounds").astype(np.float64).ravel() for side in (low, high))
     if lows.shape != highs.shape:
@@ -177,7 +180,7 @@ def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
     return np.hstack(blocks)
 
 
-def indicator_matrix(columns: Any, width: int) -> Matrix:
+def indicator_matrix(columns: IntArray, width: int) -> Matrix:
     """A sparse matrix with ones in row i at `columns[i]`, a vector of rising indices."""
     n, per_row = columns.shape
     row_starts = np.arange(n + 1) * per_row

@@ -4,11 +4,11 @@ import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gym_lstd.checks import FloatArray, IntArray, Matrix, as_count, as_generator
+from gym_lstd.checks import FloatArray, IntArray, Matrix, Seed, as_count, as_generator
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_bounds, as_points, indicator_matrix, require_few_enough
 from gym_lstd.spaces import Batch
@@ -17,15 +17,15 @@ from gym_lstd.storage.schema import stored
 
 @dataclass(eq=False, repr=False)
 class _BoxBasis(FeatureMap):
-    low: Any
-    high: Any
+    low: ArrayLike
+    high: ArrayLike
 
     def __post_init__(self) -> None:
-        self.low, self.high = as_bounds(self.low, self.high)
+        self.low, self.high = self._low, self._high = as_bounds(self.low, self.high)
 
     def _in_unit_box(self, observations: Batch) -> FloatArray:
         """The observations with the box scaled to [0, 1]; those outside move to its nearest face."""
-        points: FloatArray = (as_points(observations, len(self.low)) - self.low) / (self.high - self.low)
+        points: FloatArray = (as_points(observations, len(self._low)) - self._low) / (self._high - self._low)
         return points.clip(0, 1)
 
 
@@ -48,7 +48,7 @@ class TileCoding(_BoxBasis):
 
     def _shape(self) -> tuple[int, ...]:
         # A shifted grid needs one more tile to reach the far side.
-        return (self.n_tilings, *[self.n_tiles + 1] * len(self.low))
+        return (self.n_tilings, *[self.n_tiles + 1] * len(self._low))
 
     def __call__(self, observations: Batch) -> Matrix:
         points = self._in_unit_box(observations) * self.n_tiles
@@ -75,10 +75,10 @@ class Fourier(_BoxBasis):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.order = as_count(self.order, "order")
-        require_few_enough((self.order + 1) ** len(self.low))
+        require_few_enough((self.order + 1) ** len(self._low))
 
     def _frequencies(self) -> IntArray:
-        return np.indices([self.order + 1] * len(self.low)).reshape(len(self.low), -1).T[1:]
+        return np.indices([self.order + 1] * len(self._low)).reshape(len(self._low), -1).T[1:]
 
     def __call__(self, observations: Batch) -> FloatArray:
         angles = self._in_unit_box(observations) @ (np.pi * self._frequencies().T)
@@ -131,7 +131,9 @@ class RandomFourier(FeatureMap):
     phases: FloatArray
 
     @classmethod
-    def gaussian(cls, dimensions: int, n_features: int, width: Any = 1.0, seed: Any = 0) -> "RandomFourier":
+    def gaussian(
+        cls, dimensions: int, n_features: int, width: ArrayLike = 1.0, seed: Seed = 0
+    ) -> "RandomFourier":
         """For the Gaussian kernel of this `width`: one number, or one per dimension."""
         shape = (as_count(n_features, "n_features"), as_count(dimensions, "dimensions"))
         require_few_enough(n_features)

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -26,7 +25,7 @@ def _ranges(space: Space) -> list[range]:
     return [range(start, start + count) for start, count in zip(starts.flat, counts.flat, strict=True)]
 
 
-def _offsets(array: Any, space: Space) -> IntArray:
+def _offsets(array: IntArray, space: Space) -> IntArray:
     """Discrete values counted from 0, one column per entry."""
     starts = spaces.discrete_range(space)[0]
     return np.asarray(array - starts).reshape(-1, starts.size)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from gym_lstd.checks import FloatArray, as_count, as_generator, as_numbers, require_finite
+from gym_lstd.checks import FloatArray, Seed, as_count, as_generator, as_numbers, require_finite
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_bounds, as_points, require_few_enough
 from gym_lstd.spaces import Batch
@@ -20,7 +20,7 @@ _CENTRE_CANDIDATES = 4000
 
 
 @stored("rbf", "centres widths scale metric heavy_tails")
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, init=False)
 class RBF(FeatureMap):
     """Bumps exp(-|(x - centre) / scale|^2 / (2 width^2)).
 
@@ -32,16 +32,24 @@ class RBF(FeatureMap):
         heavy_tails: use 1 / (1 + u) in place of exp(-u), which reaches farther across gaps in data.
     """
 
-    centres: Any
-    widths: Any = 1.0
-    scale: Any = 1.0
-    metric: Any = None
-    heavy_tails: bool = False
+    centres: FloatArray
+    widths: FloatArray
+    scale: FloatArray
+    metric: FloatArray | None
+    heavy_tails: bool
 
-    def __post_init__(self) -> None:
-        self.centres = _as_rows(self.centres, "centres")
-        self.widths = _positive(self.widths, "widths", len(self.centres))
-        self.scale = _positive(self.scale, "scale", self.centres.shape[1])
+    def __init__(
+        self,
+        centres: ArrayLike,
+        widths: ArrayLike = 1.0,
+        scale: ArrayLike = 1.0,
+        metric: ArrayLike | None = None,
+        heavy_tails: bool = False,
+    ) -> None:
+        self.centres, self.heavy_tails = _as_rows(centres, "centres"), heavy_tails
+        self.widths = _positive(widths, "widths", len(self.centres))
+        self.scale = _positive(scale, "scale", self.centres.shape[1])
+        self.metric = None if metric is None else _as_rows(metric, "metric")
 
     @cached_property
     def _terms(self) -> tuple[FloatArray, FloatArray]:
@@ -71,7 +79,9 @@ class RBF(FeatureMap):
         return [f"rbf({place(centre)}; width {width:.3g})" for centre, width in pairs]
 
     @classmethod
-    def grid(cls, low: Any, high: Any, per_side: int | Sequence[int], width: float = 1.0) -> "RBF":
+    def grid(
+        cls, low: ArrayLike, high: ArrayLike, per_side: int | Sequence[int], width: float = 1.0
+    ) -> "RBF":
         """A regular grid from `low` to `high`; `width` is in grid spacings.
 
         A list of sizes gives a multi-resolution basis, one grid for each.
@@ -86,13 +96,13 @@ class RBF(FeatureMap):
     @classmethod
     def from_data(
         cls,
-        observations: Any,
+        observations: ArrayLike,
         n_centres: int | Sequence[int] = (40, 160, 400),
         width: float = 2.0,
         *,
-        scale: Any = None,
-        metric: Any = None,
-        seed: Any = 0,
+        scale: ArrayLike | None = None,
+        metric: ArrayLike | None = None,
+        seed: Seed = 0,
     ) -> "RBF":
         """Centres spread over the data by k-means++ seeding, so no bounds are needed.
 
@@ -115,9 +125,9 @@ def spread(points: FloatArray) -> FloatArray:
     return np.where(np.ptp(points, axis=0) > 0, points.std(axis=0), 1.0)
 
 
-def _embed(points: FloatArray, scale: Any, metric: Any) -> FloatArray:
-    scaled: FloatArray = points / scale
-    return scaled if metric is None else scaled @ metric
+def _embed(points: FloatArray, scale: ArrayLike, metric: ArrayLike | None) -> FloatArray:
+    scaled: FloatArray = points / np.asarray(scale)
+    return scaled if metric is None else scaled @ np.asarray(metric)
 
 
 def spread_rows(points: FloatArray, count: int, rng: np.random.Generator) -> list[int]:
@@ -141,7 +151,7 @@ def _spacing(centres: FloatArray) -> float:
     return float(np.median(np.partition(cdist(centres[:500], centres), 1, axis=1)[:, 1]))
 
 
-def _as_rows(values: Any, name: str) -> FloatArray:
+def _as_rows(values: ArrayLike, name: str) -> FloatArray:
     array = np.atleast_1d(as_numbers(values, name)).astype(np.float64)
     if array.size == 0:
         raise InvalidInputError(f"{name} is empty. Pass at least one row.")
@@ -149,7 +159,7 @@ def _as_rows(values: Any, name: str) -> FloatArray:
     return array.reshape(len(array), -1)
 
 
-def _positive(values: Any, name: str, length: int) -> FloatArray:
+def _positive(values: ArrayLike, name: str, length: int) -> FloatArray:
     array = as_numbers(values, name).astype(np.float64).ravel()
     if array.size not in (1, length) or not (np.isfinite(array) & (array > 0)).all():
         raise InvalidInputError(f"{name} must be positive. Pass one number, or {length} of them.")

@@ -5,7 +5,6 @@ step later, to a dimension that matters. Independent noise is linked to nothing,
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from scipy.special import ndtri
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 
 Singles = NDArray[np.float32]
+Reals = NDArray[np.floating]
 
 _DEGREE = 4
 _FALSE_ALARM = 0.001  # the chance, per round of tests, of keeping some independent dimension
@@ -29,7 +29,7 @@ class _Signals:
     spikiness: Singles  # about 1 / sqrt(k) for a column whose energy lies in k rows
 
     @classmethod
-    def of(cls, values: Any) -> "_Signals":
+    def of(cls, values: Reals) -> "_Signals":
         columns = (values - values.mean(axis=0)).astype(np.float32, copy=False)
         norms = np.sqrt(_energy(columns))
         columns *= np.divide(1, norms, out=np.zeros_like(norms), where=norms > 1e-4)
@@ -43,9 +43,9 @@ class _Signals:
             smooth = even + odd
         return cls(columns, np.array(octaves), np.sqrt(_energy(columns * columns)))
 
-    def chance(self, other: "_Signals") -> Any:
+    def chance(self, other: "_Signals") -> Singles:
         """The spread of the correlations with `other` under independence. Slow series agree more often."""
-        return np.sqrt(self.octaves.T @ other.octaves + 1e-12)
+        return np.asarray(np.sqrt(self.octaves.T @ other.octaves + 1e-12))
 
     def depends_on(self, other: "_Signals") -> BoolArray:
         """For each column, whether it is correlated beyond chance with some column of `other`."""
@@ -53,11 +53,11 @@ class _Signals:
         return _significant(scores, np.maximum.outer(self.spikiness, other.spikiness))
 
 
-def _energy(columns: Any) -> Any:
-    return np.einsum("ij,ij->j", columns, columns)
+def _energy(columns: Singles) -> Singles:
+    return np.asarray(np.einsum("ij,ij->j", columns, columns))
 
 
-def _significant(scores: Any, spikiness: Any) -> BoolArray:
+def _significant(scores: Reals, spikiness: Reals | float) -> BoolArray:
     """The rows with a score too large for chance. Rare events have heavier tails than the normal law."""
     normal = -ndtri(_FALSE_ALARM / (2 * scores.size))
     return np.asarray((np.abs(scores) > normal + spikiness * normal**2 / 3).any(axis=1))
@@ -76,10 +76,10 @@ def _in_unit_range(columns: FloatArray) -> FloatArray:
     return columns / np.where(ranges > 0, ranges, 1)
 
 
-def _unexplained(targets: Any, basis: Any) -> Any:
+def _unexplained(targets: FloatArray, basis: Reals) -> FloatArray:
     basis, targets = basis.astype(np.float64), targets - targets.mean(axis=0)
     gram = basis.T @ basis + 1e-6 * np.eye(basis.shape[1])
-    return targets - basis @ np.linalg.solve(gram, basis.T @ targets)
+    return np.asarray(targets - basis @ np.linalg.solve(gram, basis.T @ targets))
 
 
 def relevant_dimensions(

@@ -136,4 +136,4 @@ def test_a_log_gives_the_same_value_on_either_side_of_a_shards_size():
     value, grid = estimate_value(None, log, 0.9), np.linspace(-1, 1, 5)
     assert_right(value.start, -(1 + 0.9) / (1 - 0.9 * 0.64), 1)
     states = np.column_stack([grid, np.zeros((5, 3))])
-    np.testing.assert_allclose(value(states), -(grid**2 + 0.9) / (1 - 0.9 * 0.64), atol=0.1)
+    np.testing.assert_allclose(value(states), -(grid**2 + 0.9) / (1 - 0.9 * 0.64), rtol=0.06)

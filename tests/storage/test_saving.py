@@ -229,7 +229,7 @@ def test_damage_anywhere_is_refused_or_harmless(path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header: header.update(version=2), "version 2.*Upgrade"),
+        (lambda header: header.update(version=99), "version 99.*Upgrade"),
         (lambda header: header["content"].update(features={"kind": "os.getcwd"}), "has no 'os.getcwd'"),
         (lambda header: header["content"].update(policy=1), "has no 'value_function' with"),
         (lambda header: header["content"].update(intercept=7), "does not predict"),

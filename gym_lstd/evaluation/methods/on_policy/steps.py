@@ -41,10 +41,10 @@ class StepWeights:
         # A time limit may depend on the state, so no other episode can stand in for what follows it.
         leaves = batch.endings[rows] == Ending.TIME_LIMIT
 
-        lags = self._lags()[rows]
-        shares = lags / np.bincount(steps, lags)[steps]
+        self._lags = self._option_lags()[rows]
+        shares = self._lags / np.bincount(steps, self._lags)[steps]
         counts = np.append(np.bincount(steps), 0)
-        running = np.append(1, np.cumprod(np.bincount(steps, shares * discounts * ~leaves)))
+        running = np.append(1, np.cumprod(self._by_step(discounts * ~leaves)))
         light = running * counts[0] <= _HEAVIEST_ROW * counts
         self.reach = reach = int(np.argmin((counts > 0) & (light | (counts >= _MANY_ROWS))))
         leaves = (leaves | (steps == reach - 1)) & (discounts > 0)
@@ -53,12 +53,11 @@ class StepWeights:
         self._early = leaves & ~batch.next_known[rows]
         self._rewards = np.where(self._early, 0, batch.rewards[rows])
         self._onward, self._beyond = discounts * ~leaves, np.where(self._early, 1, discounts * leaves)
-        self._shares = shares * (steps < reach)
         self.weights, self.left_over = np.zeros((2, len(batch)))
-        self.weights[rows] = running[steps] * self._shares
+        self.weights[rows] = running[steps] * shares * (steps < reach)
         self.left_over[rows] = self.weights[rows] * self._beyond
 
-    def _lags(self) -> FloatArray:
+    def _option_lags(self) -> FloatArray:
         """How much more each row is discounted than its step implies, because of the options before it."""
         extra = self.batch.durations - 1
         if not extra.any():
@@ -66,6 +65,11 @@ class StepWeights:
         earlier = extra.cumsum() - extra
         lags = self.estimand.gamma ** (earlier - earlier[np.arange(len(extra)) - self.batch.positions()[0]])
         return np.asarray(lags + 1e-300)
+
+    def _by_step(self, values: FloatArray) -> FloatArray:
+        """The mean of a value over the rows of each step."""
+        totals, sizes = (np.bincount(self.steps, part) for part in (self._lags * values, self._lags))
+        return np.asarray(totals / np.where(sizes > 0, sizes, 1))
 
     def cut_states(self) -> Starts | None:
         """The states from which the episodes do not show the way on; None if they are whole."""
@@ -84,10 +88,9 @@ class StepWeights:
         """The mean return if the cut states are worth `beyond`, and how the episodes went."""
         steps, weights = self.steps, self.weights[self.rows]
         rewards = self._rewards + self._beyond * beyond
-        to_go = discounted_sums(
-            *(np.bincount(steps, self._shares * part) for part in (rewards, self._onward))
-        )
-        errors = rewards + self._onward * np.append(to_go, 0)[steps + 1] - to_go[steps]
+        to_go = discounted_sums(*(self._by_step(part)[: self.reach] for part in (rewards, self._onward)))
+        to_go = np.append(to_go, np.zeros(steps.max() + 2 - len(to_go)))
+        errors = rewards + self._onward * to_go[steps + 1] - to_go[steps]
         units, episodes = np.unique(self.units[self.rows], return_inverse=True)
         terms, lengths = (
             np.bincount(episodes, part).astype(np.float64) for part in (weights * errors, weights)
