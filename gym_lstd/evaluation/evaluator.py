@@ -162,6 +162,7 @@ class Evaluator:
     @contextmanager
     def trial(self, subject: Subject, estimand: Estimand, events: Events | None) -> Iterator[Trial]:
         """The subject's environment, open for playing episodes. Pass what they show to `conclude`."""
+        assert not isinstance(subject.source, Transitions)
         playing, scoring = as_generator(self._seed).spawn(2)
         names = checked.names(self.names, spaces.empty_batch(source_spaces(subject.source)[0], 1))
         options = self.options

@@ -144,7 +144,7 @@ class Estimate:
         student = float(stdtrit(freedom, (1 + level) / 2))
         # The variance grows toward the longer tail, at the rate of the third moment over the second.
         third = float((terms**3).sum())
-        lean = min(student, 1.5 * ndtri((1 + level) / 2)) ** 2 * third / 2
+        lean = min(student, 1.5 * float(ndtri((1 + level) / 2))) ** 2 * third / 2
         long = np.hypot(student, lean) + abs(lean)
         # A strong lean may be one outlier's doing, and the next may fall on the other side.
         short = max(long - 2 * abs(lean), student * min(0.9 + 0.1 * lean**2, 1))

@@ -78,7 +78,7 @@ class Recording(Sequence[Episode]):
         if self.infos is None:
             return self
         plain = int | float | np.bool_ | np.integer | np.floating
-        infos = [
+        infos: list[dict[str, object]] = [
             {str(key): item for key, item in info.items() if isinstance(item, plain)} for info in self.infos
         ]
         return replace(self, infos=infos)

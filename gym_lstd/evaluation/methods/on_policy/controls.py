@@ -110,7 +110,8 @@ def _columns(forecasts: Sequence[Forecast], count: int) -> FloatArray:
 
 def _gain(scores: FloatArray, blend: _Blend) -> float:
     """How many times less variance the blend leaves."""
-    return float(scores @ scores / max(blend.misses, 1e-6 * (scores @ scores)))
+    variation = float(scores @ scores)
+    return variation / max(blend.misses, 1e-6 * variation)
 
 
 def _true_means(

@@ -151,7 +151,8 @@ class Trial:
         if estimand.gamma == 1:
             return np.full(count, furthest)
         limits = self._discounted_limits(count, budget)
-        return np.minimum(limits + (limits == runner.time_limit), furthest)  # so that the cut is ours
+        limits += limits == runner.time_limit  # so that the cut is ours
+        return np.minimum(limits, furthest)
 
     def _discounted_limits(self, count: int, budget: int) -> IntArray:
         """Every episode runs for a while, and then stops with chance 1 - gamma at each step.

@@ -88,7 +88,9 @@ class StepWeights:
         """The mean return if the cut states are worth `beyond`, and how the episodes went."""
         steps, weights = self.steps, self.weights[self.rows]
         rewards = self._rewards + self._beyond * beyond
-        to_go = discounted_sums(*(self._by_step(part)[: self.reach] for part in (rewards, self._onward)))
+        to_go = discounted_sums(
+            self._by_step(rewards)[: self.reach], self._by_step(self._onward)[: self.reach]
+        )
         to_go = np.append(to_go, np.zeros(steps.max() + 2 - len(to_go)))
         errors = rewards + self._onward * to_go[steps + 1] - to_go[steps]
         units, episodes = np.unique(self.units[self.rows], return_inverse=True)

@@ -138,7 +138,7 @@ class Tally:
             return Estimate.exactly(value, doubt=float(np.ptp(to_go)) ** 2 / 4)
         if share >= _NOTABLE_SHARE:
             shard.concerns += fitted.value.diagnostics.concerns if np.isinf(estimate.doubt) else []
-            if doubt > max(estimate.terms @ estimate.terms, (_NOTABLE_SHARE * estimate.value) ** 2):
+            if doubt > max(float(estimate.terms @ estimate.terms), (_NOTABLE_SHARE * estimate.value) ** 2):
                 shard.concerns.append(
                     f"{share:.0%} of the answer is extrapolated, and held-out episodes show that the "
                     "observation alone does not predict what follows. The interval allows for that. Pass an "
