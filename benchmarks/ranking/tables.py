@@ -16,7 +16,9 @@ def table(folder, cache, run, deterministic):
     """Returns and lengths, each of shape (checkpoints, seeds)."""
     path = Path(cache) / f"{run}-{'deterministic' if deterministic else 'sampling'}.npy"
     if not path.exists():
-        pairs = [resolve(file, RUNS[run][1], deterministic=deterministic) for file in checkpoints(folder, run)]
+        pairs = [
+            resolve(file, RUNS[run][1], deterministic=deterministic) for file in checkpoints(folder, run)
+        ]
         seeds = np.arange(N_SEEDS.get(run, USUAL_SEEDS))
         with Runner(pairs[0][1], pairs[0][0], np.random.default_rng(0), progress=False) as runner:
             rows = [

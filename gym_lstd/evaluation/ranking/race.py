@@ -46,15 +46,15 @@ class Race:
     def run(self) -> None:
         if not self._reach(dict.fromkeys(self.returns, 1)):
             return
+        # One episode can be a policy's worst, so each gets a second if a third of the budget remains then.
+        fewest = 2 if 3 * (self._budget - self.left) <= self._budget else 1
         each = _EVEN_SHARE * self._budget / len(self._limits)
-        self._reach({index: self._opening(index, each) for index in self.returns})
+        counts = {
+            index: min(int(each / self._length(index)), _MOST_OPENING_EPISODES) for index in self.returns
+        }
+        self._reach({index: max(count, fewest) for index, count in counts.items()})
         while self.returns and self._reach(self._next_round()):
             pass
-
-    def _opening(self, index: int, steps: float) -> int:
-        """About `steps` steps, and a second episode unless that is dear."""
-        length = self._length(index)
-        return int(np.clip(steps / length, 2 if length < 2 * steps else 1, _MOST_OPENING_EPISODES))
 
     def _length(self, index: int) -> float:
         return self._steps[index] / len(self.returns[index])
@@ -112,14 +112,10 @@ class Race:
 def _promise(standings: Standings, leader: int) -> FloatArray:
     """Each policy's expected improvement on the leader, per episode that it has had."""
     counts = standings.counts
-    known = (counts > 1) & (np.arange(len(counts)) != standings.reference)
     gaps = standings.means[leader] - standings.means
-    typical = standings.base_variance
-    if known.any():
-        typical = np.average(standings.squares[known] / (counts[known] - 1), weights=counts[known] - 1)
     freedom = _PRIOR_FREEDOM + counts - 1
-    variances = (standings.squares + _PRIOR_FREEDOM * typical) / freedom
-    variances[standings.reference] = variances[leader]
+    variances = (standings.squares + _PRIOR_FREEDOM * standings.typical_variance) / freedom
+    variances[standings.reference] = variances[leader]  # against itself it has none
     errors = np.sqrt(variances / counts) + 1e-12 * (1 + np.abs(standings.means).max())
     z = gaps / errors
     # E[max(T - z, 0)] for Student's T, whose heavy tail allows for a poorly known variance.
