@@ -16,6 +16,7 @@ RESET_NOTE = (
 )
 
 _NEARLY_ALL = 0.8  # leaves room for lost rows
+_MOST = 0.6
 _JUMP = 3.0
 _NEAR = 0.05
 _FEWEST_STARTS = 10
@@ -56,7 +57,7 @@ def reset_rows(rows: Rows, marks: Marks) -> IntArray:
     ended = marks.terminated | marks.truncated
     ends = np.flatnonzero(ended[:-1])
     suspects = ends[rows.joined_at(ends) & ~ended[ends + 1]] + 1
-    if not len(suspects) or len(suspects) < _NEARLY_ALL * len(ends):
+    if not len(suspects) or len(suspects) < _MOST * len(ends):
         return suspects[:0]
     sample = thinned(suspects)
     firsts = np.minimum(sample + 1, len(ended) - 1)
@@ -65,7 +66,8 @@ def reset_rows(rows: Rows, marks: Marks) -> IntArray:
     found = _jump(rows, sample, firsts) or (
         pay_alike
         and (
-            _pay_unlike_first_steps(rows.rewards, float(np.median(paid)), firsts)
+            _pay_unlike_first_steps(rows.rewards, sample, firsts)
+            or _forget_alone(rows, sample)
             or _lead_to_first_observation(rows, sample)
             or _lengthen_episodes(marks)
         )
@@ -82,8 +84,24 @@ def _jump(rows: Rows, suspects: IntArray, firsts: IntArray) -> bool:
     return bool((moving & (np.median(rows.moves(suspects), axis=0) > _JUMP * usual)).any())
 
 
-def _pay_unlike_first_steps(rewards: FloatArray, paid: float, firsts: IntArray) -> bool:
-    return bool(rewards[0] != paid and (rewards[firsts] == paid).mean() < _NEARLY_ALL)
+def _pay_unlike_first_steps(rewards: FloatArray, suspects: IntArray, firsts: IntArray) -> bool:
+    paid = rewards[suspects[0]]
+    usual = (rewards[firsts] == paid).mean()
+    by_chance = max(usual, (rewards == paid).mean()) ** len(suspects) > 0.01
+    return bool(
+        rewards[0] != paid and (rewards[suspects] == paid).all() and usual < _NEARLY_ALL and not by_chance
+    )
+
+
+def _forget_alone(rows: Rows, suspects: IntArray) -> bool:
+    """Whether these rows land regardless of where they were, though the rows before them do not."""
+    scale, suspects = spread(rows.observations), thinned(suspects, 200)
+
+    def remember(chosen: IntArray, margin: float) -> bool:
+        sides = (coordinates(batch, chosen) / scale for batch in (rows.observations, rows.next_observations))
+        return _are_paired(next(sides), next(sides), margin)
+
+    return remember(suspects - 1, margin=0.2) and not remember(suspects, margin=0)
 
 
 def _lead_to_first_observation(rows: Rows, suspects: IntArray) -> bool:
@@ -131,13 +149,15 @@ def find_starts(rows: Rows, marks: Marks) -> tuple[Marks, int]:
     limit = marks.time_limit
     if not limit and not marks.truncated[:-1].any():
         limit = shared_length(lengths[breaks], last_is_open=bool(breaks[-1]))
-        limit = limit if limit == lengths.max() else None
+        limit = _period(rows, lengths, breaks) or (limit if limit == lengths.max() else None)
+        if limit and lengths.max() > limit:
+            ended = ended | (lengths % limit == 0)
     if limit:
         ended = ended | (breaks & (lengths == limit))
     gaps = np.flatnonzero((breaks & ~ended)[:-1])
     starts = after(ended)
     if len(gaps) and not (marks.terminated.sum() >= _FEWEST_STARTS or _sides_alike(rows, gaps)):
-        is_unmarked = starts.sum() < min(_FEWEST_STARTS, len(gaps) + 1)
+        is_unmarked = not (limit or (marks.terminated | marks.truncated)[:-1].any())
         if is_unmarked or _resume_like_starts(rows, gaps, np.flatnonzero(starts)):
             resets = gaps[~_resume_nearby(rows, gaps)]
             starts[resets + 1], gaps = True, np.setdiff1d(gaps, resets)
@@ -146,6 +166,21 @@ def find_starts(rows: Rows, marks: Marks) -> tuple[Marks, int]:
         # Some of the gaps may hide resets, and one start cannot speak for those.
         starts, episodes = np.zeros_like(starts), np.cumsum(after(breaks), dtype=np.int64)
     return replace(marks, starts=starts, episodes=episodes, time_limit=limit), len(gaps)
+
+
+def _period(rows: Rows, lengths: IntArray, breaks: BoolArray) -> int | None:
+    """A time limit that breaks the log only sometimes, as an episode may stop where the next one starts."""
+    seen = lengths[:-1][breaks[:-1]]
+    if len(seen) < _FEWEST_STARTS or (period := int(np.gcd.reduce(seen))) < 3 or period == lengths.max():
+        return None
+    hidden = thinned(np.flatnonzero((lengths % period == 0) & rows.joined))
+    shown = thinned(np.flatnonzero(breaks[:-1]))
+    labels = spaces.label_rows(spaces.take(rows.observations, np.append(hidden, shown) + 1))
+    return (
+        period
+        if len(hidden) and np.isin(labels[: len(hidden)], labels[len(hidden) :]).mean() > _MOST
+        else None
+    )
 
 
 def _sides(rows: Rows, breaks: IntArray) -> tuple[FloatArray, FloatArray]:
@@ -162,10 +197,15 @@ def _distances(points: FloatArray, others: FloatArray) -> FloatArray:
 
 def _sides_alike(rows: Rows, breaks: IntArray) -> bool:
     """Whether the log resumes nearer to where it broke off than to where it resumes after other breaks."""
-    distances = _distances(*_sides(rows, thinned(breaks, 100)))
+    return _are_paired(*_sides(rows, thinned(breaks, 100)))
+
+
+def _are_paired(points: FloatArray, others: FloatArray, margin: float = 0.2) -> bool:
+    """Whether each point ranks nearer to its own partner than to the others', beyond chance and a margin."""
+    distances = _distances(points, others)
     own = np.diag(distances)[:, np.newaxis]
     rank = ((distances < own).mean() + (distances <= own).mean()) / 2
-    return bool(rank < 0.5 - max(0.2, 2.5 / np.sqrt(12 * len(own))))
+    return bool(rank < 0.5 - max(margin, 2.5 / np.sqrt(12 * len(own))))
 
 
 def _resume_like_starts(rows: Rows, breaks: IntArray, starts: IntArray) -> bool:

@@ -12,6 +12,7 @@ from gym_lstd.transitions.ordering import coordinates
 from gym_lstd.transitions.repairs import Rows
 
 _MOST_NUMBERS = 400_000
+_MOST_INPUTS = 32
 _PROBES = 10
 _SHORTEST_LIMIT = 4
 _LEAST_RANK = 0.8
@@ -51,12 +52,15 @@ def hidden_time_outs(rows: Rows, ended: BoolArray) -> IntArray:
 
 
 def _surprise(rows: Rows, studied: IntArray) -> FloatArray:
-    """How unusual each row's move is: the rarity of a move between codes, or else its size."""
+    """How unusual each row's move is: the rarity of a move between codes, or else its miss of a linear fit."""
     left, reached = coordinates(rows.observations, studied), coordinates(rows.next_observations, studied)
     if left.shape[1] == 1 and spaces.leaves(rows.observations)[0].dtype.kind != "f":
         origins, moves = spaces.label_rows(left), spaces.label_rows((left, reached))
         return np.asarray((np.bincount(origins)[origins] + 1) / np.bincount(moves)[moves] ** 2)
-    moved = np.abs(reached - left)
+    inputs = np.column_stack([np.ones(len(left)), left[:, :_MOST_INPUTS]])
+    change = reached - left
+    moved = np.abs(change - inputs @ np.linalg.lstsq(inputs, change)[0])
+    moved *= moved > 1e-9 * np.abs(change).max(axis=0)  # what is left of an exact fit is rounding
     usual = moved.mean(axis=0)
     return np.asarray((moved / np.where(usual > 0, usual, 1)).max(axis=1))
 

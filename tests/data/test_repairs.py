@@ -50,6 +50,7 @@ TASKS = {
     "mountain car": lambda: gym.make("MountainCar-v0", max_episode_steps=100),
     "lake": lambda: gym.make("FrozenLake-v1", max_episode_steps=12),
     "taxi": lambda: gym.make("Taxi-v4", max_episode_steps=40),
+    "blackjack": lambda: gym.make("Blackjack-v1"),
     "stock": lambda: gym.wrappers.TimeLimit(Stock(), 20),
     "late pay": lambda: OneState(lambda time: float(time == 20), 20),
     "steady pay": lambda: OneState(lambda time: 1.0, 30),
@@ -127,7 +128,7 @@ def test_a_gap_is_not_a_start(task, share):
         assert (log.episodes[gaps] == log.episodes[gaps + 1]).all()
 
 
-@pytest.mark.parametrize("task", ["cartpole", "short cartpole", "pendulum", "mountain car", "taxi"])
+@pytest.mark.parametrize("task", ["cartpole", "short cartpole", "pendulum", "mountain car", "taxi", "stock"])
 @pytest.mark.parametrize("flags", [(), ("terminated",)])
 def test_separate_episodes_need_no_flags(task, flags):
     columns = run(task)
@@ -186,6 +187,16 @@ def test_time_outs_with_no_flag_and_no_break_are_found(task):
     assert (log.starts == starts(columns)).all()
     assert log.time_limit == Transitions(**columns).time_limit
     assert (log.has_target == ~columns["truncated"] | columns["terminated"])[:-1].all()
+
+
+def test_autoreset_rows_that_pay_as_the_first_step_did():
+    columns = run("blackjack")
+    assert len(Transitions(**with_reset_rows(columns, columns["rewards"][0]))) == len(columns["rewards"])
+
+
+def test_a_few_long_episodes_that_lost_rows():
+    columns = pick(run("mountain car"), np.flatnonzero(np.arange(300) % 17 != 5))
+    assert Transitions(**columns).starts.sum() == 3
 
 
 def test_a_clock_that_wraps_round_is_no_time_out():
