@@ -103,8 +103,8 @@ def _open_policy(path: storage.FilePath) -> Any:
     saved = storage.read(path)
     if saved.kind != "lspi_policy":
         raise InvalidInputError(
-            f"{path} holds a {type(saved.content).__name__}, not a policy. Pass a model or a saved LSPI "
-            "policy, and logged data as the source."
+            f"{path} holds a saved {type(saved.content).__name__}, not a policy. Pass a model or a saved "
+            "LSPI policy, and logged data as the source."
         )
     if saved.own:
         raise InvalidInputError(f"{path} needs code of your own. Open it with gym_lstd.load, and pass that.")

@@ -22,6 +22,7 @@ Play: TypeAlias = Callable[[Mapping[int, range]], Mapping[int, Played]]
 
 _EVEN_SHARE = 0.1  # of the budget
 _MOST_OPENING_EPISODES = 30
+_TELLING_SHARE, _TELLING_EPISODES = 0.35, 5
 _ROUNDS = 30
 _GROWTH = 0.2  # of a policy's episodes, in one round
 _PRIOR_FREEDOM = 4  # what the typical variance counts for, beside a policy's own
@@ -48,13 +49,15 @@ class Race:
             return
         # One episode can be a policy's worst, so each gets a second if a third of the budget remains then.
         fewest = 2 if 3 * (self._budget - self.left) <= self._budget else 1
-        each = _EVEN_SHARE * self._budget / len(self._limits)
-        counts = {
-            index: min(int(each / self._length(index)), _MOST_OPENING_EPISODES) for index in self.returns
-        }
-        self._reach({index: max(count, fewest) for index, count in counts.items()})
+        self._reach({index: max(self._opening(index), fewest) for index in self.returns})
         while self.returns and self._reach(self._next_round()):
             pass
+
+    def _opening(self, index: int) -> int:
+        """An even share of steps, and more where that gives the few episodes that can show a gap."""
+        episodes = self._budget / len(self._limits) / self._length(index)
+        telling = min(int(_TELLING_SHARE * episodes), _TELLING_EPISODES)
+        return max(min(int(_EVEN_SHARE * episodes), _MOST_OPENING_EPISODES), telling)
 
     def _length(self, index: int) -> float:
         return self._steps[index] / len(self.returns[index])

@@ -99,7 +99,7 @@ class Standings:
     def _mean_return(
         self, index: int, base: Estimate, unseen: tuple[float, float], claims: float
     ) -> Estimate:
-        """From the policy's own spread, or from the others' too if it has too few episodes to know its own."""
+        """From the policy's own spread, or from the others' too if it has very few episodes."""
         ways = [self._residual, self._cautious_residual][: 1 + int(self.counts[index] <= _FEW_EPISODES)]
         means = (
             Estimate.combination([way(index, base.units), base], [1, self.slopes[index]]) for way in ways
