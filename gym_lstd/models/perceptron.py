@@ -12,6 +12,7 @@ from gym_lstd.models.soap import Singles, Soap
 
 _BATCH = 256
 _RATE = 0.02
+_DECAY = 0.015
 _WARM_UP = 20
 _COOLING_SHARE = 0.5
 _MOST_CHECKED = 2000
@@ -82,6 +83,7 @@ def train(
             batch = rows if len(rows) <= _BATCH else rows[rng.integers(len(rows), size=_BATCH)]
             gradients = network.gradients(inputs, batch, loss)
             for layer, optimiser, gradient in zip(network.layers, optimisers, gradients, strict=True):
+                layer *= np.float32(1 - _DECAY * rate)
                 layer -= optimiser.change(gradient, rate)
 
     fitted, checked = np.flatnonzero(~held_out), rng.permutation(np.flatnonzero(held_out))[:_MOST_CHECKED]
@@ -99,12 +101,18 @@ def train(
         score = loss.total(mean(inputs[checked]), checked)
         if score <= best_loss:
             best_loss, best_layers, best_steps = score, mean.layers, steps
-    network.layers[:] = best_layers
     # A network that had begun to fit noise gets only a light pass, to take in the rows held out.
     stalled = best_steps < 0.7 * steps
     cooling = best_steps // 2 if stalled else most_steps - steady
-    descend(np.arange(len(inputs)), np.linspace(_RATE / 4 if stalled else _RATE, 0, cooling, endpoint=False))
-    return steps + cooling
+    for rate in [_RATE / 4] if stalled else [_RATE, _RATE / 4]:
+        network.layers[:] = [layer.copy() for layer in best_layers]
+        descend(np.arange(len(inputs)), np.linspace(rate, 0, cooling, endpoint=False))
+        steps += cooling
+        if loss.total(network(inputs[checked]), checked) <= best_loss:
+            return steps
+        optimisers[:] = [Soap(layer.shape) for layer in network.layers]  # it went astray, so try more gently
+    network.layers[:] = best_layers
+    return steps
 
 
 def _in_blocks(inputs: Singles) -> list[Singles]:

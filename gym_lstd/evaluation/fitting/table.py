@@ -202,8 +202,9 @@ class Table:
         noise = self.sample.weighted_sum(weights, errors)
         noise = replace(noise, value=0.0, doubt=noise.doubt + doubt)
         if self.sample.target is not None and weights.any():
-            # A step unlike any seen would come with a usual weight, and might lead anywhere.
-            step = float(weights @ weights / weights.sum() * np.ptp(np.append(self.q, batch.rewards))) / 2
+            # A step unlike any seen would come with a usual weight, and an error as large as any.
+            size = max(np.abs(errors).max(), np.ptp(batch.rewards)) / 2
+            step = float(weights @ weights / weights.sum() * size)
             noise = replace(noise, unseen=(step, step))
         return replace(findings, start=starts.mean(self._values_with(steps_left)[states]) + noise)
 

@@ -7,7 +7,6 @@ import numpy as np
 from gym_lstd.evaluation.intervals import Estimate
 
 _UNTESTABLE = 0.25  # of the correction's variance: an error of the model this small would go unnoticed
-_LASTING = 0.5  # of the models' disagreement: a correction is linear, and whole episodes are not
 _CHANCE = 3.0  # standard errors
 
 
@@ -29,10 +28,9 @@ def correct(
     error = disagreement + _UNTESTABLE * noise + max(correction.value**2 - noise, 0)
 
     def with_share(share: float) -> Estimate:
+        # A correction is linear and whole episodes are not, so the disagreement outlasts it.
         estimate = Estimate.combination([plain, correction], [1, share])
-        return replace(
-            estimate, doubt=estimate.doubt + max((1 - share) ** 2 * error, _LASTING * disagreement)
-        )
+        return replace(estimate, doubt=estimate.doubt + max((1 - share) ** 2 * error, disagreement))
 
     return with_share(error / (error + noise) if error else 0.0), with_share(0.0), with_share(1.0)
 

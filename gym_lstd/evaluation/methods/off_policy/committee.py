@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gym_lstd import spaces
-from gym_lstd.checks import BoolArray, IntArray
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.evaluation.diagnostics import MAX_UNCOVERED, Diagnostics
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting.findings import effective_samples
@@ -28,6 +28,7 @@ _STEPS_PER_ROW, _FEWEST_STEPS, _MOST_STEPS = 15, 20_000, 200_000
 _SMALL_LOG = 6000
 _VALUE_EFFORT = replace(QUICK, most_passes=8)
 _NOVEL = 1.5
+_OUT_OF_LINE = 3
 _PROBES = 2500
 _TAIL_DOUBT = 0.3
 
@@ -39,12 +40,14 @@ class Assessment:
     Attributes:
         start: their estimate, corrected as far as held-out rows call for.
         plain, robust: the same with no correction and with all of it.
+        model_variance: that of `start`, apart from the luck of which starts were logged.
         values: each model's value function.
     """
 
     start: Estimate
     plain: Estimate
     robust: Estimate
+    model_variance: float
     diagnostics: Diagnostics
     imagined: Imagined
     values: list[ImaginedValue]
@@ -71,9 +74,7 @@ class Committee:
     def assess(
         self, target: Policy, estimand: Estimand, starts: Starts, rng: np.random.Generator
     ) -> Assessment:
-        ended = self.log.terminated.sum()
-        usual = min(reach(estimand), 2 * len(self.log) / ended if ended else np.inf)
-        played = affordable_starts(starts.observations, N_FOLDS, usual)
+        played = affordable_starts(starts.observations, self.log, estimand, N_FOLDS)
         origins = spaces.take(starts.observations, played)
         imagined = imagine(self.models, target, origins, estimand, self.n_steps, rng)
         returns = imagined.means(imagined.returns)
@@ -87,17 +88,19 @@ class Committee:
         evidence = Evidence(found[0] / N_FOLDS, *found[1:])
         diagnostics = self._diagnostics(evidence, *np.mean(novel, axis=0).tolist())
 
-        plain = replace(starts, units=starts.units[played], weights=np.full(len(played), 1 / len(played)))
+        starts = replace(starts, units=starts.units[played], weights=np.full(len(played), 1 / len(played)))
+        plain = starts.mean(returns[_in_line(returns.mean(axis=1))].mean(axis=0))
         correction = self._sample.weighted_sum(evidence.weights, evidence.surprises)
         # Rare rewards can miss the few rows that carry the weight, and leave those looking noiseless.
         usual_noise = evidence.weights @ evidence.weights * np.mean(evidence.reward_surprises**2)
         correction = replace(correction, doubt=max(usual_noise - correction.standard_error**2, 0.0))
-        estimates = correct(
-            plain.mean(returns.mean(axis=0)), correction, float(returns.mean(axis=1).var(ddof=1))
-        )
+        estimates = correct(plain, correction, disagreement=float(returns.mean(axis=1).var(ddof=1)))
+        own_error = estimates[0] - plain
         doubt = self._doubt(imagined, diagnostics)
-        start, plain_start, robust = (replace(one, doubt=one.doubt + doubt) for one in estimates)
-        return Assessment(start, plain_start, robust, diagnostics, imagined, values)
+        start, alone, robust = (replace(one, doubt=one.doubt + doubt) for one in estimates)
+        return Assessment(
+            start, alone, robust, own_error.standard_error**2 + doubt, diagnostics, imagined, values
+        )
 
     @staticmethod
     def _novel_shares(
@@ -125,6 +128,14 @@ class Committee:
         spread = max(imagined.to_go.std(), self.log.rewards.std() * imagined.visits.sum() / 4)
         beyond = (imagined.visits * imagined.discounts)[imagined.cut] @ imagined.tails
         return float((2 * spread * diagnostics.uncovered) ** 2 + (_TAIL_DOUBT * beyond) ** 2)
+
+
+def _in_line(estimates: FloatArray) -> BoolArray:
+    """All but an estimate that is far from the others, as that of a model whose episodes run away is."""
+    keep = np.arange(len(estimates)) != np.abs(estimates - np.median(estimates)).argmax()
+    return np.asarray(
+        keep | (np.abs(estimates - estimates[keep].mean()) <= _OUT_OF_LINE * np.ptp(estimates[keep]))
+    )
 
 
 def novel_states(model: LearnedModel, observations: Batch, rng: np.random.Generator) -> BoolArray:

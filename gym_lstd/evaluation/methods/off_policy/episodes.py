@@ -17,6 +17,7 @@ from gym_lstd.transitions import Ending, Transitions
 _MOST_EPISODES = 4000
 _CHANCE = 3.0  # standard errors
 _SLACK = 0.02
+_FEW_RETURNS = 10
 _SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _BLUR = 0.1  # in standard deviations of a return
 
@@ -84,7 +85,9 @@ class Stories:
         returns = _drawn_returns(self.target)[self._chosen(self.target)]
         error = self.start.standard_error
         if abs(shift := self.start.value - returns.mean()) > 3 * returns.std() / np.sqrt(len(returns)):
-            returns = returns + shift
+            if len(np.unique(returns)) < _FEW_RETURNS and abs(shift) > _BLUR * returns.std():
+                return "Held-out rows correct the model's mean return, but not the chance of each return."
+            returns = returns + shift * (len(np.unique(returns)) >= _FEW_RETURNS)
         count = float(np.clip(returns.var() / (error**2 or 1), 2, self._count))
         weights, units = np.full(len(returns), 1 / len(returns)), units_of(returns, count=len(returns))
         return Distribution(returns, weights, units, count, below=3 * error, above=3 * error)

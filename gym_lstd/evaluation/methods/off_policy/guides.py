@@ -16,6 +16,11 @@ _ROWS_AT_ONCE = 20_000
 _DRAWS = 4
 
 
+def is_columns(target: Policy) -> bool:
+    """Whether the target is given by columns of the log, and so is known only for its rows."""
+    return bool(getattr(target, "logged_only", False))
+
+
 def chances(target: Policy, batch: Transitions, rng: np.random.Generator) -> FloatArray:
     """The target's probability of every discrete action in each row."""
     if (at_rows := getattr(target, "at_rows", None)) is not None:

@@ -14,10 +14,11 @@ from gym_lstd.evaluation.fitting.sample import discounted_sums
 from gym_lstd.models import Model, Rollouts, roll_out
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.spaces import Batch
+from gym_lstd.transitions import Transitions
 
 _NEGLIGIBLE = 0.01
 _LONGEST = 3000
-_MOST_ENTRIES = 12_000_000
+_MOST_ENTRIES = 16_000_000
 _FEWEST_STARTS = 16
 _EARLY, _LATE = 0.6, 0.75
 
@@ -143,10 +144,11 @@ class Imagined:
         return np.asarray(np.bincount(cells, values) / np.bincount(cells)).reshape(self.members.max() + 1, -1)
 
 
-def affordable_starts(starts: Batch, n_models: int, usual_length: float) -> IntArray:
-    """Which starts to play: all of them, or evenly spaced ones if their episodes would not fit in memory."""
+def affordable_starts(starts: Batch, log: Transitions, estimand: Estimand, n_models: int) -> IntArray:
+    """Which starts to play: all of them, or evenly spaced ones if their episodes might not fit in memory."""
     count, width = spaces.batch_length(starts), sum(array[0].size for array in spaces.leaves(starts))
-    most = max(int(_MOST_ENTRIES / ((width + 8) * n_models * usual_length)), _FEWEST_STARTS)
+    length = 1 if log.terminated.all() else reach(estimand)
+    most = max(_MOST_ENTRIES // ((width + 8) * n_models * length), _FEWEST_STARTS)
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 

@@ -55,10 +55,10 @@ class Replay:
         known = np.where(log.terminated[lasts], np.inf, times[lasts] + log.durations[lasts])
         length = int(min(np.sort(known)[1 + int(_LOST_SHARE * len(known))], reach(estimand)))
         firsts = firsts[known >= length]
-        usual = min(length, 2 * len(log) / len(firsts))
-        firsts = firsts[affordable_starts(spaces.take(log.observations, firsts), len(models), 4 * usual)]
+        cut = Estimand(estimand.gamma, length)
+        firsts = firsts[affordable_starts(spaces.take(log.observations, firsts), log, cut, 2 * len(models))]
         real = np.bincount(log.pieces, estimand.gamma**times * (times < length) * log.rewards)
-        starts, cut = spaces.take(log.observations, firsts), Estimand(estimand.gamma, length)
+        starts = spaces.take(log.observations, firsts)
         return cls(imagine(models, Imitation(models[0]), starts, cut, n_steps, rng), real[log.pieces[firsts]])
 
     @property
