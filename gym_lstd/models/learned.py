@@ -13,6 +13,7 @@ from gym_lstd.models.columns import Encoder, as_matrix, columns_of, like, limits
 from gym_lstd.models.conditional import MODERATE, THOROUGH, Conditional, Effort, Targets
 from gym_lstd.models.endings import fit_endings
 from gym_lstd.models.folds import deal, units
+from gym_lstd.models.labels import Packing, find_labels
 from gym_lstd.models.shape import Shape
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch
@@ -22,6 +23,7 @@ _FEW_COLUMNS = 8  # with no more than these, a distractor costs less than a fain
 _MOST_SCREENED = 20_000
 _MOST_ROWS, _MOST_ENTRIES = 200_000, 10_000_000
 _CHECKED_ONE_IN = 8
+_IDLE_ROWS = 2000
 _USUAL = 0.99
 
 
@@ -38,33 +40,29 @@ class LearnedModel(Model):
     def __init__(self, log: Transitions, rng: np.random.Generator, effort: Effort = THOROUGH) -> None:
         log = _affordable(log, rng)
         now, later, taken = map(as_matrix, (log.observations, log.next_observations, log.actions))
+        shown = _shows_next(log, now, later)
+        later[~shown] = now[~shown]
         low, high, discrete = limits(log.observation_space)
         kept = np.arange(len(low)) if len(low) <= _FEW_COLUMNS else _relevant_columns(log)
-        self.state = Encoder.of(now, discrete, kept)
-        self._action = Encoder.of(taken, limits(log.action_space)[2])
-        self._example = spaces.map_batch(_fit_to_hold_draws, log.observations, log.next_observations)
-        inputs = self._inputs(now, taken)
-
-        shown = _shows_next(log, now, later)
-        self._moving = kept if not log.terminated.all() else kept[:0]
-        extras = np.column_stack([log.rewards, log.rewards, log.durations])
-        known = [*[shown] * len(self._moving), ~log.terminated, log.terminated, np.ones(len(log), np.bool_)]
-        targets = Targets(
-            values=np.hstack([later[:, self._moving], extras]),
-            known=np.column_stack(known),
-            origins=self._origins(now),
-            labels=np.append(discrete[self._moving], [False] * 3),
+        labels = np.zeros_like(discrete)
+        labels[kept], action_labels = np.split(
+            find_labels(
+                causes=np.hstack([now[:, kept], taken]),
+                discrete=np.append(discrete[kept], limits(log.action_space)[2]),
+                effects=np.column_stack([(later - now)[:, kept], log.rewards, log.terminated]),
+            ),
+            [len(kept)],
         )
-        held_out = deal(log, _CHECKED_ONE_IN, rng) == 0
-        self._step = Conditional(inputs, targets, held_out, effort, rng)
-        arrivals = np.where(shown[:, np.newaxis], later, now)
-        self._shape = Shape(*(each[..., self._moving] for each in (now, arrivals, low, high)))
-        self._timed = bool((log.durations != 1).any())
+        self.state, self._action = Encoder.of(now, labels, kept), Encoder.of(taken, action_labels)
+        self._example = spaces.map_batch(_fit_to_hold_draws, log.observations, log.next_observations)
+        inputs, held_out = self._inputs(now, taken), deal(log, _CHECKED_ONE_IN, rng) == 0
 
-        self._idle = np.setdiff1d(np.arange(now.shape[1]), kept)
-        self._background = now[rng.permutation(len(now))[:2000]][:, self._idle]
-        changes = np.mean((later - now)[:, self._idle] ** 2 * shown[:, np.newaxis], axis=0)
-        self._persistence = 1 - changes / (2 * now[:, self._idle].var(axis=0) + 1e-300)
+        self._moving = kept[:0] if log.terminated.all() else kept
+        self._packing = Packing(np.vstack([now[:, self._moving], later[:, self._moving]]))
+        self._step = Conditional(inputs, self._targets(log, now, later, shown, labels), held_out, effort, rng)
+        self._shape = Shape(*(each[..., self._moving] for each in (now, later, low, high)))
+        self._idle = _Idle(now[shown | ~shown.any()], later[shown | ~shown.any()], kept, rng)
+        self._timed = bool((log.durations != 1).any())
 
         def redraw(rows: IntArray) -> Singles:
             return self.state(self._move(now[rows], inputs[rows], rng)[0])
@@ -73,11 +71,25 @@ class LearnedModel(Model):
         if not shown.all() and len(self._moving):
             arrived[~shown] = redraw(np.flatnonzero(~shown))
         self._ending = fit_endings(arrived, inputs, log.terminated, units(log), redraw, rng)
+        self._masks = None if log.masks is None else _MaskRule(now, log.masks)
+
         typical = rng.permutation(len(inputs))[:_MOST_SCREENED]
         self._typical = inputs[typical]
         self._choices = self.state(now[typical]), taken[typical], held_out[typical], rng.spawn(1)[0]
         self._action_space, self._example_action = log.action_space, spaces.take(log.actions, slice(0))
-        self._masks = None if log.masks is None else _MaskRule(now, log.masks)
+
+    def _targets(
+        self, log: Transitions, now: FloatArray, later: FloatArray, shown: BoolArray, labels: BoolArray
+    ) -> Targets:
+        """The next state, the reward if the episode goes on, the reward if it ends, and the duration."""
+        packed = self._packing.pack(later[:, self._moving])
+        known = [*[shown] * packed.shape[1], ~log.terminated, log.terminated, np.ones(len(log), np.bool_)]
+        return Targets(
+            values=np.column_stack([packed, log.rewards, log.rewards, log.durations]),
+            known=np.column_stack(known),
+            origins=self._origins(now),
+            labels=np.append(labels[self._moving][self._packing.firsts] | self._packing.merged, [False] * 3),
+        )
 
     def _inputs(self, now: FloatArray, taken: FloatArray) -> Singles:
         return np.concatenate([self.state(now), self._action(taken)], axis=1)
@@ -87,8 +99,8 @@ class LearnedModel(Model):
         return self._inputs(as_matrix(observations), as_matrix(actions))
 
     def _origins(self, now: FloatArray) -> FloatArray:
-        origins = np.zeros((len(now), len(self._moving) + 3))
-        origins[:, :-3] = now.take(self._moving, axis=1)
+        origins = np.zeros((len(now), len(self._packing.firsts) + 3))
+        origins[:, :-3] = self._packing.pack(now.take(self._moving, axis=1))
         return origins
 
     def _move(
@@ -96,11 +108,8 @@ class LearnedModel(Model):
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         draws, means = self._step.draw(inputs, self._origins(now), rng)
         later = now.copy()
-        later[:, self._moving] = self._shape.impose(draws[:, :-3])
-        if len(self._idle):
-            fresh = self._background[rng.integers(len(self._background), size=len(now))]
-            stays = rng.random((len(now), 1)) < self._persistence
-            later[:, self._idle] = np.where(stays, now[:, self._idle], fresh)
+        later[:, self._moving] = self._shape.impose(self._packing.unpack(draws[:, :-3]))
+        self._idle.stir(later, rng)
         return later, draws, means
 
     def __call__(self, observations: Batch, actions: Batch, rng: np.random.Generator) -> Outcome:
@@ -150,6 +159,23 @@ class LearnedModel(Model):
 
     def masks(self, observations: Batch) -> BoolArray | None:
         return None if self._masks is None else self._masks(as_matrix(observations))
+
+
+class _Idle:
+    """The columns that are not modelled. They keep their spread, and how slowly they change."""
+
+    def __init__(self, now: FloatArray, later: FloatArray, kept: IntArray, rng: np.random.Generator) -> None:
+        self._columns = np.setdiff1d(np.arange(now.shape[1]), kept)
+        rows = np.ix_(rng.permutation(len(now))[:_IDLE_ROWS], self._columns)
+        self._pool = now[rows]
+        changes = np.mean((later[rows] - self._pool) ** 2, axis=0)
+        self._persistence = 1 - changes / (2 * self._pool.var(axis=0) + 1e-300)
+
+    def stir(self, states: FloatArray, rng: np.random.Generator) -> None:
+        if len(self._columns):
+            fresh = self._pool[rng.integers(len(self._pool), size=len(states))]
+            stays = rng.random((len(states), 1)) < self._persistence
+            states[:, self._columns] = np.where(stays, states[:, self._columns], fresh)
 
 
 class _MaskRule:
