@@ -24,6 +24,9 @@ def is_in_order(rows: Rows, ended: BoolArray) -> bool:
     """Whether the rows are those of one environment after another, and not shuffled or interleaved."""
     share = ordering.share_joined(rows.joined, ended)
     sides = (rows.observations, rows.next_observations)
+    breaks = np.flatnonzero((~rows.joined & ~ended)[:-1])
+    if share > 0.9 and len(breaks) > 10 and np.gcd.reduce(np.diff(breaks)) > 2:
+        return True  # shuffling leaves no period
     return ordering.beats_chance(share, *sides, ended) and (
         share > 0.98 or ordering.count_interleaved(*sides, ended) == 1
     )

@@ -52,7 +52,7 @@ def hidden_time_outs(rows: Rows, ended: BoolArray) -> IntArray:
 
 
 def _surprise(rows: Rows, studied: IntArray) -> FloatArray:
-    """How unusual each row's move is: the rarity of a move between codes, or else its miss of a linear fit."""
+    """How unusual each row's move is: its rarity among codes, or else how far a linear fit misses it."""
     left, reached = coordinates(rows.observations, studied), coordinates(rows.next_observations, studied)
     if left.shape[1] == 1 and spaces.leaves(rows.observations)[0].dtype.kind != "f":
         origins, moves = spaces.label_rows(left), spaces.label_rows((left, reached))

@@ -107,7 +107,7 @@ def _steps_taken(line: Timeline, roles: Roles, acted: BoolArray | None) -> dict[
     if "duration" in roles:
         columns["durations"] = table.numbers(roles["duration"][0], acted)
     if "action_probability" in roles:
-        codes = None if space is None else np.maximum(actions - space.start, 0)
+        codes = None if space is None else np.maximum(actions.astype(np.int64) - space.start, 0)
         names = by_action(roles["action_probability"], labels)
         columns["action_probabilities"] = coding.action_probabilities(table, names, codes, acted)
     return columns

@@ -41,7 +41,7 @@ def _has(name: str, listed: str) -> bool:
 def candidates(table: Table, roles: Roles) -> list[str]:
     """The columns with no role that could describe a state."""
     taken = {name for names in roles.values() for name in names}
-    found = []
+    found: list[str] = []
     for name in table.names:
         if name in taken or pa.types.is_temporal(table.data[name].type) or _has(name, _MODEL_OUTPUT):
             continue

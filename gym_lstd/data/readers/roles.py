@@ -19,7 +19,7 @@ _USUAL = {
     "run trial",
     "step": "step steps t timestep timesteps step_id step_index step_idx step_number step_num step_no "
     "episode_step transition_number sequence_number frame_index global_step timestamp time datetime date ts",
-    "observation": "observations observation obs states state state_features state_feature context contexts s",
+    "observation": "observations observation obs states state state_features context contexts s",
     "action": "actions action acts act action_id action_taken chosen_action decision arm treatment "
     "item_id order order_quantity order_qty a",
     "reward": "rewards reward rews rew r payoff click clicked profit",
