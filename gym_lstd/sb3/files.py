@@ -28,7 +28,6 @@ _CONTRIB = ("ARS", "CrossQ", "MaskablePPO", "QRDQN", "RecurrentPPO", "TQC", "TRP
 
 # A file does not name its algorithm. It is the first here whose fields it has.
 _TELLING_FIELDS = {
-    "RecurrentPPO": {"_last_lstm_states"},
     "TRPO": {"cg_damping"},
     "PPO": {"clip_range"},
     "A2C": {"gae_lambda"},
@@ -165,8 +164,11 @@ def _without_optimizers(algorithm: type[BaseAlgorithm]) -> type[BaseAlgorithm]:
 
 
 def _detect_algorithm(fields: dict[str, Any], path: Path) -> str:
-    if "sb3_contrib.common.maskable" in str(fields.get("policy_class")):
+    policy_class = str(fields.get("policy_class"))
+    if "sb3_contrib.common.maskable" in policy_class:
         return "MaskablePPO"
+    if "sb3_contrib.common.recurrent" in policy_class or "_last_lstm_states" in fields:
+        return "RecurrentPPO"
     if fields.get("policy_delay") == 1 and fields.get("target_noise_clip") == 0:
         return "DDPG"
     for name, telling in _TELLING_FIELDS.items():

@@ -18,7 +18,7 @@ from gym_lstd.solvers.operators import Operator
 
 _ARRIVED, _PAUSED, _NEEDS_COLUMN, _BROKEN = range(4)
 _PIVOTS_PER_SLICE = 64
-_COLUMNS_PER_FETCH = 64
+_COLUMNS_PER_FETCH = 40
 
 
 class PMatrixError(SolverError):

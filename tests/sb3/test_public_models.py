@@ -174,3 +174,11 @@ def test_frames_stacked_after_normalising_give_it_away(train, tmp_path):
     model._last_original_obs, model._last_obs = np.full((1, 4), 0.01, "f4"), np.full((1, 8), 0.02, "f4")
     with pytest.raises(UnsupportedError, match="was trained under VecNormalize"):
         resolve(model, "CartPole-v1")
+
+
+def test_a_recurrent_file_is_known_as_one(train, tmp_path):
+    model = train(
+        "RecurrentPPO", "CartPole-v1", "MlpLstmPolicy", steps=0, policy_kwargs={"lstm_hidden_size": 4}
+    )
+    model.save(tmp_path / "model")
+    assert type(SavedModel(tmp_path / "model").load()) is type(model)
