@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from itertools import zip_longest
 
-_CELL = 'style="text-align: left; vertical-align: top"'
+_CELL = 'style="text-align: left; vertical-align: top; padding: 0.2em 1em 0.2em 0.4em"'
 # Notebooks typeset whatever lies between dollar signs, except within these classes.
 _NO_FORMULAS = "tex2jax_ignore mathjax_ignore"
 

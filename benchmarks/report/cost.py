@@ -10,13 +10,13 @@ from pathlib import Path
 import gym_lstd
 from benchmarks.harness import cpu_seconds, print_table
 
-EVENTS = {"ends early": lambda episode: episode.terminated and episode.rewards[-1] <= 0}
+EVENTS = {"bad end": lambda episode: episode.terminated and episode.total_reward < 50}
 
 
 def row(name, model, env_id, n_steps, page):
     evaluating, result = cpu_seconds(lambda: gym_lstd.evaluate(model, env_id, n_steps, events=EVENTS))
     added = [
-        cpu_seconds(lambda: result.explain("ends early"))[0],
+        cpu_seconds(lambda: result.explain("bad end"))[0],
         cpu_seconds(lambda: result.value)[0],
         cpu_seconds(lambda: gym_lstd.report.write_report(result, page))[0],
     ]
@@ -27,6 +27,14 @@ if __name__ == "__main__":
     model, env_id, n_steps = *sys.argv[1:3], int(sys.argv[3]) if sys.argv[3:] else 10_000
     with tempfile.TemporaryDirectory() as folder:
         print_table(
-            ["call", "evaluate, s", "explain", "fit the value", "write the page", "added", "added / evaluate"],
+            [
+                "call",
+                "evaluate, s",
+                "explain",
+                "fit the value",
+                "write the page",
+                "added",
+                "added / evaluate",
+            ],
             (row(name, model, env_id, n_steps, Path(folder, "report.html")) for name in ("first", "second")),
         )

@@ -57,7 +57,8 @@ class Findings:
         answer.values |= (
             results.summarise_returns(self.result, level) if self.result else {"mean_return": None}
         )
-        answer.values |= results.summarise_value(value, level) | {"notes": self.notes}
+        answer.values |= results.summarise_value(value, level)
+        answer.values["notes"] = [*self.notes, *(self.result.notes if self.result else ())]
         if value is None and self.result:
             answer.values["settings"] = self.result.settings
         if self.audit:
@@ -154,7 +155,7 @@ def _returns_card(result: Evaluation, level: float) -> Card:
     trust = Trust.of(result.mean_return, result.concerns)
     rows += [("method", result.method), ("this estimate", trust.verdict)]
     title = f"Return of {subject(result.settings)}: {evidence(result.settings)}"
-    return Card(title, rows, notes=[f"- {concern}" for concern in trust.concerns])
+    return Card(title, rows, notes=[*(f"- {concern}" for concern in trust.concerns), *result.notes])
 
 
 def _value_card(value: ValueFunction, level: float) -> Card:

@@ -20,12 +20,12 @@ class Bar:
 
 
 def visible_range(estimates: Sequence[Estimate], level: float) -> tuple[float, float]:
-    """A scale for all the values and the usual intervals, which one vast interval cannot flatten."""
+    """A scale for all the values, the first interval and the usual ones, which a vast one cannot flatten."""
     values = np.array([estimate.value for estimate in estimates])
     ends = np.array([estimate.interval(level) for estimate in estimates if is_supported(estimate)])
     if not len(ends):
         return float(values.min()), float(values.max())
-    margin = max(np.ptp(values) / 4, np.quantile(np.ptp(ends, axis=1), 0.25))
+    margin = max(np.ptp(values) / 4, np.quantile(np.ptp(ends, axis=1), 0.25), np.ptp(ends[0]))
     low = np.clip(ends.min(), values.min() - margin, values.min())
     return float(low), float(np.clip(ends.max(), values.max(), values.max() + margin))
 

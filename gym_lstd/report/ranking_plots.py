@@ -70,7 +70,7 @@ def plot_checkpoints(ranking: Sequence[Ranked], ax: Axes | None = None, *, level
     ):
         if chosen:
             ax.scatter(*_places(chosen), size, colour, marker=marker, zorder=3, label=name)
-    bottom, top = visible_range([point.score for point in points], level)
+    bottom, top = visible_range(sorted((point.score for point in points), key=float, reverse=True), level)
     if margin := (top - bottom) / 20:
         ax.set_ylim(bottom - margin, top + margin)
     ax.set_xlabel("training steps" if "step" in runs[0].name else "number in the name")
