@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gym_lstd.checks import BoolArray, IntArray, as_numbers, require_finite
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 
+# A space decides the layout at run time, so the union of array, tuple and dict would need a cast at each use.
 Batch: TypeAlias = Any
 Item: TypeAlias = Any  # one observation or action, as a single environment gives or takes it
 Space: TypeAlias = spaces.Space[Any]
@@ -55,7 +56,7 @@ def batch_length(batch: Batch) -> int:
     return len(leaves(batch)[0])
 
 
-def take(batch: Batch, rows: Any) -> Batch:
+def take(batch: Batch, rows: object) -> Batch:
     return map_batch(lambda array: array[rows], batch)
 
 
@@ -63,13 +64,13 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
     return map_batch(lambda *arrays: np.concatenate(arrays), *batches)
 
 
-def iterate(batch: Batch) -> Iterator[Any]:
+def iterate(batch: Batch) -> Iterator[Item]:
     """The items of a batch, as a single environment would give them."""
     if isinstance(batch, dict):
         return (dict(zip(batch, parts, strict=True)) for parts in iterate(tuple(batch.values())))
     if isinstance(batch, tuple):
         return zip(*map(iterate, batch), strict=True)
-    items: Iterator[Any] = iter(batch.tolist() if batch.ndim == 1 else batch)
+    items: Iterator[Item] = iter(batch.tolist() if batch.ndim == 1 else batch)
     return items
 
 
@@ -106,7 +107,7 @@ def with_room(batch: Batch, n: int) -> Batch:
     return map_batch(longer, batch)
 
 
-def row_writer(batch: Batch) -> Callable[[Any, Any], Any]:
+def row_writer(batch: Batch) -> Callable[[Any, Batch | Item], object]:
     """A function `write(rows, values)` that copies values into `batch`."""
     if isinstance(batch, np.ndarray):
         return batch.__setitem__
@@ -120,7 +121,7 @@ def row_writer(batch: Batch) -> Callable[[Any, Any], Any]:
     return write
 
 
-def as_batch(values: Any, space: Space | None, name: str = "observations") -> Batch:
+def as_batch(values: object, space: Space | None, name: str = "observations") -> Batch:
     """`values` as a finite batch for `space`. A list of items, a DataFrame or one item is accepted.
 
     Without a space the layout comes from the values: a tuple or dict is a container of batches.

@@ -13,10 +13,10 @@ from gymnasium.vector import SyncVectorEnv, VectorWrapper
 from sklearn.tree import DecisionTreeClassifier
 
 from gym_lstd import collect
-from gym_lstd.data.episodes import whole_episodes
 from gym_lstd.data.inputs import resolve
 from gym_lstd.data.runner import Runner
 from gym_lstd.errors import InvalidInputError, UnsupportedError
+from gym_lstd.evaluation.recording import Recording
 from gym_lstd.policies import Policy, require_memoryless
 
 
@@ -31,7 +31,8 @@ def episodes_from_every_source(policy, env_id="CartPole-v1"):
 
     for source in (env_id, make(), SyncVectorEnv([make] * 4), VectorWrapper(SyncVectorEnv([make] * 3))):
         env_kwargs = {"max_episode_steps": 12} if source == env_id else None
-        yield from whole_episodes(collect(source, policy, 100, seed=0, env_kwargs=env_kwargs))
+        log = collect(source, policy, 100, seed=0, env_kwargs=env_kwargs)
+        yield from Recording.of(log, np.flatnonzero(~log.continues), None)
         actor, source = resolve(policy, source, env_kwargs=env_kwargs)
         with Runner(source, actor, np.random.default_rng(0)) as runner:
             yield from runner.play(range(5))

@@ -43,7 +43,13 @@ def row(folder, run):
     states = np.resize(seen, (BATCH_ROWS, seen.shape[1]))
     acting, _ = cpu_seconds(partial(policy.act, states, np.random.default_rng(0)), repeats=2)
     predicting, _ = cpu_seconds(partial(model.predict, states, deterministic=True), repeats=2)
-    return [f"{algorithm.__name__}, {env_id}", alone / one, together / one, together / eight, acting / predicting]
+    return [
+        f"{algorithm.__name__}, {env_id}",
+        alone / one,
+        together / one,
+        together / eight,
+        acting / predicting,
+    ]
 
 
 if __name__ == "__main__":

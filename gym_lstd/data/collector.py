@@ -23,7 +23,6 @@ from gym_lstd.data.vectors import VectorRun
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.policies import Policy, PolicyLike, RandomPolicy, seeded_global_random
 from gym_lstd.progress import progress_bar
-from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
 
 # Work is cut by size alone, so the result does not depend on the number of workers.
@@ -165,12 +164,6 @@ def _with_probabilities(batch: Transitions, policy: Policy) -> Transitions:
         # In a batch of another size, rounding can break a greedy policy's tie the other way.
         batch.action_probabilities = np.where(taken > 0, taken, table.max(axis=1))
     return batch
-
-
-def draw_starts(source: EnvRecipe | Environment, count: int, rng: np.random.Generator) -> Batch:
-    """The observations of `count` fresh resets."""
-    with Pool(source) as pool:
-        return pool.starts([draw_seed(rng) for _ in range(count)])[0]
 
 
 def sample_transitions(

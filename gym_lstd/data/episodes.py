@@ -99,34 +99,3 @@ def to_transitions(
 
 def _joined(parts: Sequence[Batch | None]) -> Batch | None:
     return None if any(part is None for part in parts) else spaces.concatenate(parts)
-
-
-def whole_episodes(transitions: Transitions, *, stopped: bool = False) -> list[Episode]:
-    """The episodes that a log holds without a gap from their start to their end.
-
-    With `stopped`, also those that lack their end, as far as they go without a gap.
-    """
-    ends = np.flatnonzero(~transitions.continues) + 1
-    firsts = np.append(0, ends[:-1])
-    ended = np.isin(transitions.endings[ends - 1], [Ending.TERMINAL, Ending.TIME_LIMIT])
-    kept = transitions.starts[firsts] & (ended | stopped)
-    timed = (transitions.durations != 1).any()
-
-    def with_last(before: Batch, after: Batch, rows: slice) -> Batch:
-        last = slice(rows.stop - 1, rows.stop)
-        return spaces.concatenate([spaces.take(before, rows), spaces.take(after, last)])
-
-    masked = transitions.masks is not None and transitions.next_masks is not None
-    return [
-        Episode(
-            observations=with_last(transitions.observations, transitions.next_observations, rows),
-            actions=spaces.take(transitions.actions, rows),
-            rewards=transitions.rewards[rows],
-            terminated=bool(transitions.endings[rows.stop - 1] == Ending.TERMINAL),
-            truncated=bool(transitions.endings[rows.stop - 1] == Ending.TIME_LIMIT),
-            info={name: column[rows.stop - 1] for name, column in transitions.extras.items()},
-            masks=with_last(transitions.masks, transitions.next_masks, rows) if masked else None,
-            durations=transitions.durations[rows] if timed else None,
-        )
-        for rows in map(slice, firsts[kept].tolist(), ends[kept].tolist())
-    ]

@@ -185,7 +185,7 @@ class Playing:
         actions: Iterable[Item] = [None] * len(lanes)
         batch = current
         while True:
-            going = []
+            going: list[int] = []
             for place, action in zip(live, actions, strict=True):
                 observation = sends[place](action)
                 if observation is not _FINISHED:

@@ -1,6 +1,6 @@
 """What the loops need to know of an environment, single or vector, and how they borrow a user's."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -76,7 +76,7 @@ def reports_duration(env: Environment) -> bool:
 def mask_in(info: Info, observation: Item = None) -> BoolArray | None:
     """The legal actions that an info, or else a Dict observation, gives."""
     for holder in (info, observation):
-        for key in _MASK_KEYS if isinstance(holder, Mapping) else ():
+        for key in _MASK_KEYS if isinstance(holder, dict) else ():
             if key in holder:
                 return as_mask(holder[key])
     return None

@@ -1,6 +1,7 @@
 """Users' own code as a policy."""
 
 import inspect
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import repeat
@@ -44,8 +45,9 @@ class UserPolicy(Policy):
     def generators(self) -> list[Generator]:
         return Snapshot(self.code).generators
 
+    @abstractmethod
     def act_on_item(self, observation: Item, mask: BoolArray | None) -> Item:
-        raise NotImplementedError
+        """One call, on one observation."""
 
     def remembers(self, observations: Batch, masks: BoolArray | None, rng: np.random.Generator) -> bool:
         with self.trial() as snapshot:

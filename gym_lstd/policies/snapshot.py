@@ -20,6 +20,7 @@ from types import (
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from gym_lstd.policies.randomness import Generator, as_controls
 
@@ -84,6 +85,8 @@ class Snapshot:
         elif any(base.__name__ == "Tensor" and base.__module__ == "torch" for base in type(value).__mro__):
             if value.device.type == "cpu" and not value.requires_grad and value.dtype.itemsize >= 4:
                 self._record_array(value.numpy())
+        elif _is_a(value, Space):
+            return [value.np_random, *vars(value).values()]  # it makes its generator when first asked
         elif _is_a(value, SimpleNamespace) or not _is_standard(type(value)):
             return [*self._record_attributes(value), type(value)]
         return []

@@ -34,9 +34,9 @@ def tensors(inputs: Batch) -> Any:
 class InTorch:
     function: Callable[[Any], Any]
 
-    def __call__(self, inputs: Batch) -> Any:
+    def __call__(self, inputs: Batch) -> Array:
         with torch.no_grad():
-            return self.function(tensors(inputs)).numpy()
+            return _array(self.function(tensors(inputs)))
 
 
 class Chain:
@@ -45,10 +45,11 @@ class Chain:
     def __init__(self, *parts: Layer | nn.Module) -> None:
         self._layers = [layer for part in parts for layer in _translate(part)]
 
-    def __call__(self, inputs: Batch) -> Any:
+    def __call__(self, inputs: Batch) -> Array:
+        outputs: Array = inputs
         for layer in self._layers:
-            inputs = layer(inputs)
-        return inputs
+            outputs = layer(outputs)
+        return outputs
 
 
 def _translate(part: Any) -> Iterable[Layer]:

@@ -8,7 +8,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 import gym_lstd
 from gym_lstd.data import runner
-from gym_lstd.data.episodes import to_transitions, whole_episodes
+from gym_lstd.data.episodes import to_transitions
 from gym_lstd.data.inputs import resolve
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.policies import Policy
@@ -133,8 +133,8 @@ def test_masks_durations_and_the_last_info_are_kept():
 
 
 def noisy_policies():
-    own = np.random.default_rng()
-    return [None, lambda _: random.randrange(2), lambda _: own.integers(2)]
+    own, space = np.random.default_rng(), gym.spaces.Discrete(2)
+    return [None, lambda _: random.randrange(2), lambda _: own.integers(2), lambda _: space.sample()]
 
 
 @pytest.mark.parametrize("policy", noisy_policies())
@@ -158,14 +158,15 @@ def test_starts_are_those_of_the_episodes():
             np.testing.assert_array_equal(playing.starts(range(5)), firsts)
 
 
-def test_episodes_become_rows_and_come_back():
+def test_episodes_become_rows():
     episodes = play(Lean(), "CartPole-v1", range(8), [40] * 7 + [3], {"max_episode_steps": 40})
     log = to_transitions(episodes, time_limit=40)
     assert set(log.endings) == set(Ending)
-    assert len(whole_episodes(log, stopped=True)) == log.n_episodes == 8
-    for before, after in zip(episodes[1:-1], whole_episodes(log[1:]), strict=True):
-        np.testing.assert_array_equal(before.observations, after.observations)
-        assert (before.terminated, before.stopped) == (after.terminated, after.stopped)
+    for number, episode in enumerate(episodes):
+        rows = log[log.episodes == number]
+        np.testing.assert_array_equal(rows.observations, episode.observations[:-1])
+        np.testing.assert_array_equal(rows.next_observations, episode.observations[1:])
+        assert (rows.endings[-1] == Ending.STOPPED) == episode.stopped
 
 
 @pytest.mark.parametrize("source", ["CartPole-v1", gym.make("CartPole-v1")])

@@ -15,10 +15,10 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from gym_lstd import collect
-from gym_lstd.data.episodes import whole_episodes
 from gym_lstd.data.inputs import resolve
 from gym_lstd.data.runner import Runner
 from gym_lstd.errors import UnsupportedError
+from gym_lstd.evaluation.recording import Recording
 from gym_lstd.policies import require_memoryless
 
 
@@ -44,7 +44,8 @@ def test_a_recurrent_model_carries_its_memory_through_each_episode(train, toy, t
     vectors = [VectorWrapper(SyncVectorEnv([make] * 2, autoreset_mode=mode)) for mode in AutoresetMode]
     for source in (make(), DummyVecEnv([make] * 3), *vectors):
         log = collect(source, model, 50, seed=0, deterministic=True)
-        for episode in [*play(tmp_path / "model.zip", source, range(4)), *whole_episodes(log)]:
+        logged = Recording.of(log, np.flatnonzero(log.steps == 6), None)
+        for episode in [*play(tmp_path / "model.zip", source, range(4)), *logged]:
             state = None
             for observation, action in zip(episode.observations, episode.actions, strict=False):
                 expected, state = model.predict(observation, state, deterministic=True)

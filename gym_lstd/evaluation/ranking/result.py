@@ -18,7 +18,7 @@ class Simultaneous(Estimate):
 
     @classmethod
     def among(cls, claims: float, estimate: Estimate) -> "Simultaneous":
-        return cls(**vars(estimate) | {"claims": claims})
+        return cls(**vars(estimate), claims=claims)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         return super().interval(1 - (1 - checked_level(level)) / self.claims)
