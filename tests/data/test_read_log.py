@@ -185,6 +185,14 @@ def test_rllib_batches_and_their_pickles(tmp_path):
         read_log(path)
 
 
+def test_a_pickled_frame_is_not_opened(tmp_path, orders):
+    orders.to_pickle(tmp_path / "log.csv.pkl")
+    with pytest.raises(GymLSTDError, match="no other log is unpickled"):
+        read_log(tmp_path / "log.csv.pkl")
+    orders.to_csv(tmp_path / "log.csv")
+    assert len(read_log(tmp_path / "log.csv")) == len(orders)
+
+
 def test_arrays_with_an_axis_for_environments():
     log = gym_lstd.collect("Pendulum-v1", None, 600, seed=0)
     arrays = {"obs": log.observations, "actions": log.actions, "rewards": log.rewards}

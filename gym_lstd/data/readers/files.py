@@ -14,6 +14,7 @@ _FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     ".npz": "npz",
 }
+_HEAD_BYTES = 4096
 _COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _UNREAD = (".xlsx", ".xls", ".ods", ".h5", ".hdf5", ".npy", ".pickle", ".pt", ".feather")
 
@@ -25,7 +26,7 @@ def locate(name: str | PathLike[str]) -> list[Path]:
     path = Path(name).expanduser()
     # As in SB3, the suffix may be left out. No file without it is ever unpickled.
     pickled = path if path.suffix == ".pkl" else Path(f"{path}.pkl")
-    if file := next((file for file in (pickled, path) if file.is_file()), None):
+    if file := next((file for file in (path, pickled) if file.is_file()), None):
         return [file]
     if path.is_dir():
         inside = (file for file in path.rglob("*") if _suffix(file) in _FORMATS)
@@ -34,6 +35,16 @@ def locate(name: str | PathLike[str]) -> list[Path]:
         found = [Path(match) for match in glob.glob(str(path), recursive=True)]
     files = [file for file in found if file.is_file() and file.suffix != ".pkl"]
     return sorted(files, key=lambda file: [part.zfill(20) for part in re.split(r"(\d+)", str(file))])
+
+
+def require_replay_buffer(path: Path) -> None:
+    """Refuse, unopened, a pickle that is plainly something else. This catches mistakes, and not forgeries."""
+    with path.open("rb") as file:
+        if not re.search(b"stable_baselines3|buffer_size", file.read(_HEAD_BYTES)):
+            raise FileFormatError(
+                f"{path} is not a replay buffer from model.save_replay_buffer, and no other log is unpickled, "
+                "since that can run code. If you trust it, open it yourself and pass what it holds."
+            )
 
 
 def is_compressed(path: Path) -> bool:

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias, overload
 from gym_lstd import storage
 from gym_lstd.checks import as_count
 from gym_lstd.data.buffer import ReplayBuffer
-from gym_lstd.data.readers.files import locate
+from gym_lstd.data.readers.files import locate, require_replay_buffer
 from gym_lstd.data.readers.minari_dataset import read_minari
 from gym_lstd.data.readers.roles import Roles, as_roles
 from gym_lstd.errors import FileFormatError, InvalidInputError
@@ -169,6 +169,8 @@ def _read_whole(source: object) -> Transitions:
                 f"{source} holds a saved {type(content).__name__}, not logged data. Pass Transitions."
             )
         return content
+    if isinstance(source, Path):
+        require_replay_buffer(source)
     if is_a(source, "stable_baselines3", "BaseBuffer") or isinstance(source, Path):
         from gym_lstd.data.readers.sb3_buffer import read_sb3_buffer
 
