@@ -71,7 +71,7 @@ class CriticAudit(Displayed):
             rows.append(("the model's critic", f"{self.critic.mean():.4g}", f"{self.critic_rmse:.4g}"))
         notes = [self.note]
         if self.estimate_rmse > _NO_BETTER * self.constant_rmse:
-            notes.insert(0, "Our estimate predicts single returns hardly better than a constant does.")
+            notes.insert(0, "Our estimate predicts single returns little or no better than a constant does.")
         header = ("", "mean", "RMSE against returns")
         return Card(f"On {len(self.returns):,} fresh states", rows, header, notes)
 

@@ -26,6 +26,7 @@ class Course:
         progress: the mean return after each number of steps.
         halfway: the mean return of episodes that stop at a random one of their steps.
         n_terminated: how many reached a terminal state.
+        reward_range: the least and the greatest reward of any step.
         longest: the discounted number of steps in an episode that never terminates; 0 if that has no end.
     """
 
@@ -35,6 +36,7 @@ class Course:
     progress: FloatArray
     halfway: float
     n_terminated: int
+    reward_range: tuple[float, float]
     longest: float
 
     @staticmethod
@@ -44,16 +46,21 @@ class Course:
             max(courses, key=lambda course: len(course.returns)),
             returns=np.concatenate([course.returns for course in courses]),
             lengths=np.concatenate([course.lengths for course in courses]),
+            reward_range=(
+                min(one.reward_range[0] for one in courses),
+                max(one.reward_range[1] for one in courses),
+            ),
             n_terminated=sum(course.n_terminated for course in courses),
         )
 
 
 @dataclass(frozen=True)
 class Extremes:
-    """How far below and above the mean an unseen episode might pay, and the reasons for concern."""
+    """How far below and above the mean an unseen episode might pay, within what, and reasons for concern."""
 
     below: float
     above: float
+    bounds: tuple[float, float]
     concerns: tuple[str, ...]
 
     @classmethod
@@ -90,11 +97,17 @@ class Extremes:
                     f"The {name} rewards have so heavy a tail that a few decide the mean, and no interval "
                     "for it is safe on that side. Judge by quantiles, or run many more episodes."
                 )
-        return cls(float(max(below)), float(max(above)), tuple(concerns))
+        return cls(float(max(below)), float(max(above)), _bounds(course), tuple(concerns))
 
     def allow_in(self, estimate: Estimate, count: int) -> Estimate:
         """The estimate with room for one such episode among `count`."""
-        return replace(estimate, unseen=(self.below / (count + 1), self.above / (count + 1)))
+        if np.isinf(estimate.doubt):
+            return estimate
+        value, unseen = (
+            float(np.clip(estimate.value, *self.bounds)),
+            (self.below / (count + 1), self.above / (count + 1)),
+        )
+        return replace(estimate, value=value, unseen=unseen, bounds=self.bounds)
 
 
 def allow_for_steps(
@@ -102,10 +115,19 @@ def allow_for_steps(
 ) -> tuple[Estimate, list[str]]:
     """The same for a value that pools all steps, and adds up about `steps_worth` of them."""
     mean = rewards.mean(keepdims=True)
-    each = Course(rewards, np.ones(1), rewards, mean, mean.item(), n_terminated=len(rewards), longest=0)
+    each = Course(rewards, np.ones(1), rewards, mean, mean.item(), len(rewards), (-np.inf, np.inf), longest=0)
     extremes = Extremes.of(each, noun="steps")
     share = steps_worth / len(rewards)
     return replace(estimate, unseen=(share * extremes.below, share * extremes.above)), list(extremes.concerns)
+
+
+def _bounds(course: Course) -> tuple[float, float]:
+    """Rewards of one sign keep it. Where every step pays the same, a return only counts steps."""
+    low, high = course.reward_range
+    if low == high != 0 and course.longest > 1 and len(course.progress) > 2:
+        least, most = sorted([low, low * course.longest])
+        return least, most
+    return 0.0 if low > 0 else -np.inf, 0.0 if high < 0 else np.inf
 
 
 def _skewness(values: FloatArray | IntArray) -> float:

@@ -160,7 +160,7 @@ class Evaluation(Displayed):
         rows = [("mean return", str(self.mean_return))]
         if self.gain is not None:
             rows.append(("gain over the logger", str(self.gain)))
-        if self.average is not None:
+        if self.average is not None and (settings["off_policy"] or self.method != "real episodes"):
             rows.append(
                 ("the logger's average" if settings["off_policy"] else "plain average", str(self.average))
             )

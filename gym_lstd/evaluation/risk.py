@@ -29,10 +29,10 @@ class _Drawn(Estimate):
         risk = (1 - checked_level(level)) / 2
         low = min(np.quantile(self.lows, risk, method="lower"), self.value - self.unseen[0])
         high = max(np.quantile(self.highs, 1 - risk, method="higher"), self.value + self.unseen[1])
-        return float(low), float(high)
+        return max(float(low), self.bounds[0]), min(float(high), self.bounds[1])
 
 
-@stored("distribution", "returns weights units count below above")
+@stored("distribution", "returns weights units count below above bounds")
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """The returns of some episodes, as a sample of all that the policy might have.
@@ -45,6 +45,7 @@ class Distribution:
         units: which episodes they are, as in `Estimate`.
         count: how many independent episodes they are worth.
         below, above: how far from their mean an unseen episode might pay.
+        bounds: what no return passes.
     """
 
     returns: FloatArray
@@ -53,6 +54,7 @@ class Distribution:
     count: float
     below: float
     above: float
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
     def quantile(self, share: float) -> Estimate:
         """The least return at or below which this share of the episodes falls."""
@@ -78,6 +80,7 @@ class Distribution:
         leap = _LEAP * returns.std() / np.sqrt(self.count)
         lowest = min(mean - self.below, returns[0] - max(np.ptp(returns[:_RECORDS]), leap))
         highest = max(mean + self.above, returns[-1] + max(np.ptp(returns[-_RECORDS:]), leap))
+        lowest, highest = np.clip([lowest, highest], *self.bounds)
         lows = statistic(np.append(lowest, points), np.roll(draws, 1, axis=1), share)
         highs = statistic(np.append(points, highest), draws, share)
 
@@ -93,6 +96,7 @@ class Distribution:
             freedom=max(self.count - 1, 1),
             doubt=0.0 if size else float(error**2),
             unseen=(self.below / (self.count + 1) ** 2, self.above / (self.count + 1) ** 2),
+            bounds=self.bounds,
             lows=lows,
             highs=highs,
         )

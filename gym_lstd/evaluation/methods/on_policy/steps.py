@@ -106,6 +106,7 @@ class StepWeights:
             progress=np.append(progress, to_go[0]),
             halfway=float(np.average(progress, weights=np.bincount(steps, weights)[: self.reach])),
             n_terminated=int(self.batch.terminated.sum()),
+            reward_range=(float(self.batch.rewards.min()), float(self.batch.rewards.max())),
             longest=np.nan_to_num(self.estimand.discounted_steps(), posinf=0),
         )
         return estimate, course

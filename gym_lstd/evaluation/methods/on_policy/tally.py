@@ -41,6 +41,7 @@ class _Shard:
     start: Estimate | None = None
     course: Course | None = None
     extrapolated: float = 0.0
+    sharpened: bool = False
     fitted: Fitted | None = None
     concerns: list[str] = field(default_factory=list)
     # Of its whole episodes.
@@ -122,7 +123,8 @@ class Tally:
             shard.start, shard.course = weights.estimate(beyond.value)
         shard.start = Estimate.combination([shard.start, replace(beyond, value=0.0)], [1, share])
         if control:
-            shard.start = control(weights, shard.start)
+            plain, shard.start = shard.start, control(weights, shard.start)
+            shard.sharpened = shard.start.standard_error < plain.standard_error
         return shard
 
     def _extrapolate(self, shard: _Shard, fitted: Fitted, share: float, from_step: int) -> Estimate:
@@ -140,9 +142,9 @@ class Tally:
             shard.concerns += fitted.value.diagnostics.concerns if np.isinf(estimate.doubt) else []
             if doubt > max(float(estimate.terms @ estimate.terms), (_NOTABLE_SHARE * estimate.value) ** 2):
                 shard.concerns.append(
-                    f"{share:.0%} of the answer is extrapolated, and held-out episodes show that the "
-                    "observation alone does not predict what follows. The interval allows for that. Pass an "
-                    "environment id, or log whole episodes from these starts."
+                    f"{share:.0%} of the answer is extrapolated, and the fitted value misses held-out "
+                    "rewards: the observation may hide something, or the features be too poor. The interval "
+                    "allows for that. More and longer episodes would settle it."
                 )
         return estimate
 
@@ -154,9 +156,11 @@ class Tally:
         start = Estimate.combination([shard.start for shard in shards if shard.start], shares.tolist())
         concerns = list(max(shards, key=lambda shard: len(shard.concerns)).concerns)
         extrapolated = float(shares @ [shard.extrapolated for shard in shards])
-        method = "real episodes" + (
-            f", and a fitted value for the last {extrapolated:.0%}" if extrapolated >= 0.005 else ""
+        method = "real episodes" + ", less the luck of their starts or actions" * any(
+            s.sharpened for s in shards
         )
+        if extrapolated >= _NOTABLE_SHARE:
+            method += f", and a fitted value for the last {extrapolated:.0%}"
         answer = Answer(start, partial(self._value, extrapolated), method, concerns)
         if not (courses := [shard.course for shard in shards if shard.course]):
             return replace(answer, method="a fitted value")
@@ -193,7 +197,9 @@ class Tally:
 
         return replace(
             answer,
-            distribution=Distribution(returns, weights, units, count, extremes.below, extremes.above),
+            distribution=Distribution(
+                returns, weights, units, count, extremes.below, extremes.above, extremes.bounds
+            ),
             events={name: rate(happened) for name, happened in outcomes.items()},
         )
 
