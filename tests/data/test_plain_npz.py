@@ -55,7 +55,7 @@ def test_saved_transitions_are_a_source_under_any_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     BATCH.save("log")
     assert resolve(None, "log")[1].observation_space == BATCH.observation_space
-    with pytest.raises(GymLSTDError, match="holds a Transitions, not a policy"):
+    with pytest.raises(GymLSTDError, match="Transitions, not a policy"):
         gym_lstd.estimate_value("log", "CartPole-v1", 0.9)
     with pytest.raises(GymLSTDError, match=r"no logged data at other\.npz"):
         resolve(None, "other.npz")

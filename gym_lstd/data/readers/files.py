@@ -42,8 +42,8 @@ def require_replay_buffer(path: Path) -> None:
     with path.open("rb") as file:
         if not re.search(b"stable_baselines3|buffer_size", file.read(_HEAD_BYTES)):
             raise FileFormatError(
-                f"{path} is not a replay buffer from model.save_replay_buffer, and no other log is unpickled, "
-                "since that can run code. If you trust it, open it yourself and pass what it holds."
+                f"{path} is not a replay buffer from model.save_replay_buffer, and no other log is "
+                "unpickled, since that can run code. If you trust it, open it yourself and pass its content."
             )
 
 
