@@ -42,8 +42,8 @@ def measure(feature, unit, sizes, baseline, build):
         work()
     cells = []
     for ours, theirs in (map(milliseconds, pair) for pair in (small, large)):
-        cells += [ours, float(f"{ours / theirs:.2g}")]
-    return feature, f"{sizes[0]:,} and {sizes[1]:,} {unit}", baseline, *cells
+        cells.append(f"{float(f'{ours:.2g}'):g} ({float(f'{ours / theirs:.2g}'):g})")
+    return feature, f"{sizes[0]:,}/{sizes[1]:,} {unit}", baseline, *cells
 
 
 if __name__ == "__main__":
@@ -51,6 +51,6 @@ if __name__ == "__main__":
     for subject in SUBJECTS:
         import_module(f"benchmarks.overview.{subject}")
     chosen = [case for case in CASES if any(word in case[0] for word in sys.argv[1:] or [""])]
-    header = ["feature", "sizes", "baseline", "small, ms", "ours / baseline", "large, ms", "ours / baseline"]
+    header = ["feature", "sizes", "baseline", "small", "large"]
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         print_table(header, (measure(*case) for case in chosen))
