@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import cast
 
 from gym_lstd import storage
@@ -124,13 +125,18 @@ class Evaluation(Displayed):
 
     def explain(self, event: explanations.Event = None) -> explanations.Explanation:
         """Short rules for where an event happens. Give its name, a function, or None for low return."""
-        return explanations.explain(
-            self._own_episodes(),
-            event,
-            outcomes=self.outcomes,
-            names=self.names,
-            space=self.observation_space,
+        explain = partial(
+            explanations.explain, outcomes=self.outcomes, names=self.names, space=self.observation_space
         )
+        if callable(event):
+            return explain(self._own_episodes(), event)
+        if event not in self._explained:
+            self._explained[event] = explain(self._own_episodes(), event)
+        return self._explained[event]
+
+    @cached_property
+    def _explained(self) -> dict[str | None, explanations.Explanation]:
+        return {}
 
     def worst(self, n: int = 3, event: explanations.Event = None) -> list[explanations.BadEpisode]:
         """The episodes that paid least, of all or of those with an event, and where each was lost."""
