@@ -17,7 +17,6 @@ def row(name, model, env_id, n_steps, page):
     evaluating, result = cpu_seconds(lambda: gym_lstd.evaluate(model, env_id, n_steps, events=EVENTS))
     added = [
         cpu_seconds(lambda: result.explain("bad end"))[0],
-        cpu_seconds(lambda: result.value)[0],
         cpu_seconds(lambda: gym_lstd.report.write_report(result, page))[0],
     ]
     return name, evaluating, *added, sum(added), sum(added) / evaluating
@@ -31,7 +30,6 @@ if __name__ == "__main__":
                 "call",
                 "evaluate, s",
                 "explain",
-                "fit the value",
                 "write the page",
                 "added",
                 "added / evaluate",

@@ -12,6 +12,7 @@ import jinja2
 from gym_lstd import spaces, storage
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.evaluation import CriticAudit, Evaluation, Ranking, ValueFunction
+from gym_lstd.evaluation.explanations import worst_episodes
 from gym_lstd.evaluation.explanations.rules import percent
 from gym_lstd.evaluation.intervals import checked_level
 from gym_lstd.redaction import HIDDEN, public_kwargs, without_secrets
@@ -19,6 +20,7 @@ from gym_lstd.report import fit_plots, ranking_plots, return_plots, value_plots
 from gym_lstd.report.axes import require
 from gym_lstd.report.bars import interval_bars
 from gym_lstd.report.pictures import picture
+from gym_lstd.report.sketch import value_to_draw
 from gym_lstd.summary import rankings, results, wording
 from gym_lstd.summary.trust import Trust
 
@@ -104,7 +106,9 @@ def _evaluation(result: Evaluation) -> dict[str, object]:
         events = results.failure_events(result)[:_MOST_EXPLAINED]
         contents["explanations"] = [result.explain(event) for event in events]
     try:
-        contents |= {"value": result.value, "worst": result.worst() if has_own_episodes else []}
+        contents["value"] = value = value_to_draw(result)
+        if has_own_episodes:
+            contents["worst"] = worst_episodes(list(result.episodes), value, horizon=result.horizon)
     except UnsupportedError as error:
         contents["no_value"] = str(error)
     return contents

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 import gym_lstd
 from gym_lstd.features import Function
-from gym_lstd.report import plot_checkpoints, write_report
+from gym_lstd.report import plot_checkpoints, sketch, write_report
 from gym_lstd.solvers import RidgeLSTD
 from gym_lstd.summary.wording import in_brief, in_words, to_precision
 
@@ -160,6 +160,16 @@ def test_a_ranking_lists_every_policy_and_draws_the_curve(seen, results):
     assert len(page["images"]) == 1
     curve = plot_checkpoints(ranking, Figure().add_subplot()).lines[0].get_xydata()
     assert curve.tolist() == sorted([int(one.name[11]), one.mean_return.value] for one in ranking[:4])
+
+
+def test_a_long_run_is_drawn_from_a_part_unless_its_value_is_at_hand(monkeypatch):
+    monkeypatch.setattr(sketch, "_STEPS", 600)
+    result = gym_lstd.evaluate(None, Descent(), 1500, horizon=3, names=["height", "noise"])
+    part = sketch.value_to_draw(result)
+    assert (part.settings["n_steps"], part.dependence()[0].name) == (600, "height")
+    assert part([[0.2, 0.5], [0.95, 0.5]]) == pytest.approx([3, -8], abs=2.5)
+    whole = result.value
+    assert sketch.value_to_draw(result) is whole
 
 
 def test_a_value_that_was_saved_with_a_secret_does_not_pass_it_on(results, tmp_path):
