@@ -10,7 +10,7 @@ from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.models.soap import Singles
 
 _LEAST_LOG_SCALE, _MOST_LOG_SCALE = -6.0, 3.0
-_HUBER = 2.0  # in local scales
+_HUBER = 4.0  # in local scales
 _SCALE_PULL, _CLASS_PULL = 0.3, 2.0
 
 
