@@ -8,7 +8,7 @@ from benchmarks.evaluation.checkpoints import RUNS, checkpoints
 from gym_lstd.data.inputs import resolve
 from gym_lstd.data.runner import Runner
 
-N_SEEDS = {"lander": 160, "hopper": 120, "swimmer": 32}
+N_SEEDS = {"lander": 160, "hopper": 120}
 USUAL_SEEDS = 200
 
 
