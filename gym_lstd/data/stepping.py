@@ -63,7 +63,8 @@ def time_limit_of(env: Environment) -> int | None:
         if of_members:
             return of_members.pop() if len(of_members) == 1 else None
         spec = env.unwrapped.spec
-        return getattr(env.unwrapped, "max_episode_steps", spec and spec.max_episode_steps)
+        limit: int | None = getattr(env.unwrapped, "max_episode_steps", None)
+        return limit or (spec.max_episode_steps if spec else None)
     limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
     return min(limits, default=None)
 

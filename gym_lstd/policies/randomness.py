@@ -47,7 +47,8 @@ def _global_generators() -> list[Generator]:
         Generator(np.random.get_state, np.random.set_state, np.random.seed),
     ]
     torch = sys.modules.get("torch")  # a policy that uses it has imported it
-    return [*found, *filter(None, [torch and as_controls(torch.default_generator)])]
+    of_torch = as_controls(torch.default_generator) if torch else None
+    return [*found, of_torch] if of_torch else found
 
 
 @contextmanager
