@@ -86,7 +86,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("checkpoints", type=Path)
     parser.add_argument("--fqe-python", help="without it, FQE is left out")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3, 4], help="FQE gets the first")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 2], help="FQE gets the first")
     parser.add_argument("--families", nargs="+", default=[family.name for family in FAMILIES])
     options = parser.parse_args()
     options.folder.mkdir(exist_ok=True, parents=True)

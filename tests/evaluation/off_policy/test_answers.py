@@ -179,3 +179,14 @@ def test_intervals_for_single_states_on_policy(drift):
     (low, high), truth = value.interval_at(x), drift().unwrapped.value(x, 0.2, 0.8)
     assert np.mean((low < truth) & (truth < high)) > 0.9
     assert np.median(high - low) < 0.6
+
+
+def test_hidden_velocities_are_caught_by_the_step_before():
+    log = collect("CartPole-v1", None, 2000, seed=0)
+    log = Transitions(
+        log.observations[:, ::2], log.actions, log.rewards, log.next_observations[:, ::2], log.terminated
+    )
+    truth = estimate_value(lambda x: int(x[2] > 0), "CartPole-v1", gamma=0.95, n_steps=2000).start_value
+    value = estimate_value(Rule(lambda x: (x[:, 1] > 0) * 1), log, gamma=0.95)
+    assert_right(value.start, truth, 25)
+    assert "the step before explains" in str(value.diagnostics.concerns)

@@ -98,6 +98,7 @@ class Committee:
         own_error = estimates[0] - plain
         doubt = self._doubt(imagined, diagnostics)
         start, alone, robust = (replace(one, doubt=one.doubt + doubt) for one in estimates)
+        start = self._plausible(start, imagined)
         return Assessment(
             start, alone, robust, own_error.standard_error**2 + doubt, diagnostics, imagined, values
         )
@@ -120,6 +121,19 @@ class Committee:
             effective_samples=effective_samples(evidence.weights),
             blind=not (np.ptp(self.log.rewards) or np.ptp(self.log.terminated * 1)),
         )
+
+    def _plausible(self, start: Estimate, imagined: Imagined) -> Estimate:
+        """The estimate, less any noise that takes it past what the rewards add up to. Its width stays."""
+        steps = min(imagined.estimand.discounted_steps(), 1e12)
+        totals = np.outer([self.log.rewards.min(), self.log.rewards.max()], [1, steps])
+        low, high = min(totals.min(), imagined.returns.min()), max(totals.max(), imagined.returns.max())
+        error = start.standard_error
+        start = replace(
+            start,
+            value=start.value + float(np.clip(np.clip(start.value, low, high) - start.value, -error, error)),
+        )
+        unseen = abs(start.value) / len(self.log)  # a step unlike any seen, where all that were seen agree
+        return start if error else replace(start, unseen=(unseen, unseen))
 
     def _doubt(self, imagined: Imagined, diagnostics: Diagnostics) -> float:
         """The variance of what no logged row speaks for: steps outside the data, and those never imagined."""

@@ -41,12 +41,10 @@ class Opinion:
         return replace(self, start=self.start and replace(self.start, doubt=self.start.doubt + variance))
 
     def tested(self, replay: Replay | None) -> "Opinion":
-        """Less sure by as much as its model misses the logger's known return."""
-        if replay is None or not replay.error:
-            return replace(self, replay=replay)
-        return replace(
-            self.doubted(replay.error**2), replay=replay, cautions=(*self.cautions, replay.concern)
-        )
+        """Less sure by as much as its model fails on the logger's episodes."""
+        if replay is None:
+            return self
+        return replace(self.doubted(replay.doubt), replay=replay, cautions=(*self.cautions, *replay.concerns))
 
     def blended(self, other: "Opinion") -> "Opinion":
         """The one that weighs more, with the start value of both."""

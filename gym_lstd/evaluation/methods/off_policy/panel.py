@@ -130,7 +130,7 @@ class Panel:
             )
         replay = self._replay(MODEL, list(committee.models), estimand)
         shared = self._extrapolation(found.imagined, replay) ** 2
-        error = found.model_variance + shared + (replay.error**2 if replay else 0)
+        error = found.model_variance + shared + (replay.doubt if replay else 0)
         opinion = Opinion(
             method=MODEL,
             start=starts and found.start,

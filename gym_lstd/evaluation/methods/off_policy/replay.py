@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.evaluation.estimand import Estimand
+from gym_lstd.evaluation.methods.off_policy.history import share_from_history
 from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, affordable_starts, imagine, reach
 from gym_lstd.evaluation.methods.off_policy.importance import elapsed
 from gym_lstd.models import Model
@@ -17,6 +19,7 @@ from gym_lstd.transitions import Transitions
 
 _FEWEST_EPISODES = 8
 _LOST_SHARE = 0.03
+_LITTLE_HIDDEN = 0.1
 _CHANCE = 2.5  # standard errors
 _SLACK = 0.05  # in standard deviations of a return; the imitation is not exact either
 
@@ -33,10 +36,15 @@ class Imitation(Policy):
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """The logger's imagined episodes, beside the returns of its real ones from the same starts."""
+    """The logger's imagined episodes, beside the returns of its real ones from the same starts.
+
+    Attributes:
+        hidden: the share of a step that history explains and the models do not.
+    """
 
     imagined: Imagined
     real: FloatArray
+    hidden: float
 
     @classmethod
     def of(
@@ -59,13 +67,14 @@ class Replay:
         firsts = firsts[affordable_starts(spaces.take(log.observations, firsts), log, cut, 2 * len(models))]
         real = np.bincount(log.pieces, estimand.gamma**times * (times < length) * log.rewards)
         starts = spaces.take(log.observations, firsts)
-        return cls(imagine(models, Imitation(models[0]), starts, cut, n_steps, rng), real[log.pieces[firsts]])
+        imagined = imagine(models, Imitation(models[0]), starts, cut, n_steps, rng)
+        return cls(imagined, real[log.pieces[firsts]], share_from_history(log, models[0], rng))
 
     @property
     def _gaps(self) -> FloatArray:
         return np.asarray(self.imagined.means(self.imagined.returns).mean(axis=0) - self.real)
 
-    @property
+    @cached_property
     def error(self) -> float:
         """How far the imagined mean return is from the real one, or 0 if chance explains that."""
         gaps = self._gaps
@@ -73,9 +82,21 @@ class Replay:
         return float(gaps.mean()) if abs(gaps.mean()) > allowed + 1e-3 * abs(self.real.mean()) else 0.0
 
     @property
-    def concern(self) -> str:
-        return (
-            f"The model gives the logging policy {self.real.mean() + self.error:.4g} where its episodes paid "
-            f"{self.real.mean():.4g}, so the observation may hide part of the state. The interval allows for an "
-            "error of that size. Add what is missing to the observation, or log action probabilities."
+    def doubt(self) -> float:
+        """The variance that these failures add to any answer of the models; 0 if they passed."""
+        return float(self.error**2 + (3 * max(self.hidden - _LITTLE_HIDDEN, 0) * self.real.std()) ** 2)
+
+    @property
+    def concerns(self) -> list[str]:
+        signs, real = [], self.real.mean()
+        if self.error:
+            signs.append(
+                f"the model gives the logging policy {real + self.error:.4g} where it got {real:.4g}"
+            )
+        if self.hidden > _LITTLE_HIDDEN:
+            signs.append(f"the step before explains {self.hidden:.0%} of what a step does")
+        concern = (
+            f"The observation seems to hide part of the state: {', and '.join(signs)}. The interval is widened "
+            "for that. Add what is missing to the observation, or log action probabilities."
         )
+        return [concern] if signs else []

@@ -110,6 +110,6 @@ class Study:
             return "The target's episodes leave the data. Log data closer to the target."
         if opinion.replay is None or len(logger.episodes) < len(opinion.replay.real) / 2:
             return "The log has too few whole episodes to test the model's on. Log more."
-        if opinion.replay.error:
+        if opinion.replay.concerns:
             return "The model does not reproduce the logged episodes. Run the policy to measure it."
         return Stories(self.log, opinion.imagine(), opinion.replay.imagined, logger, opinion.start, uncovered)
