@@ -1,20 +1,17 @@
-"""Crash rules for LunarLander checkpoints on fresh episodes, and the time that explaining and a report take.
+"""Crash rules for LunarLander checkpoints on fresh episodes, beside the best single coordinate.
 
 python -m benchmarks.explanations.lander FOLDER, where FOLDER holds or will hold the trained checkpoints.
 """
 
 import sys
-import tempfile
-from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import gym_lstd
 from benchmarks.evaluation.checkpoints import checkpoints
-from benchmarks.harness import cpu_seconds, print_table
+from benchmarks.harness import print_table
 from gym_lstd.evaluation.explanations import explain
-from gym_lstd.report import write_report
 
 NAMES = ["x", "y", "vx", "vy", "angle", "spin", "left leg", "right leg"]
 UNTUNED = (6, 10, 13, 18)  # the search was designed on other checkpoints
@@ -23,10 +20,6 @@ N_STEPS, N_GIVEN, N_DRAWS = 600_000, 200, 10
 
 def crash(episode):
     return episode.rewards[-1] == -100
-
-
-def evaluated(path, n_steps):
-    return gym_lstd.evaluate(path, "LunarLander-v3", n_steps, events={"crash": crash}, names=NAMES)
 
 
 def summaries(episodes):
@@ -47,7 +40,7 @@ def single_score(table, crashed, given, fresh):
 
 
 def row(path):
-    episodes = list(evaluated(path, N_STEPS).episodes)
+    episodes = list(gym_lstd.evaluate(path, "LunarLander-v3", N_STEPS).episodes)
     crashed, tables = np.array([crash(episode) for episode in episodes]), summaries(episodes)
     held, scores, warnings = [], [], []
     for draw in range(N_DRAWS):
@@ -65,29 +58,15 @@ def row(path):
     return path.stem, f"{crashed.mean():.0%}", f"{sum(held)} of {len(held)}", np.median(warnings), *means
 
 
-def timings(path):
-    for n_steps in (10_000, 30_000, 100_000):
-        result = evaluated(path, n_steps)
-        with tempfile.TemporaryDirectory() as folder:
-            yield (
-                n_steps,
-                cpu_seconds(lambda result=result: result.explain("crash"))[0],
-                cpu_seconds(lambda result=result: result.value)[0],
-                cpu_seconds(lambda result=result: write_report(result, Path(folder, "report.html")))[0],
-            )
-
-
 if __name__ == "__main__":
     paths = checkpoints(sys.argv[1], "lander")
-    print_table(("steps", "explain, s", "fit the value, s", "report, s"), timings(paths[UNTUNED[0]]))
-    if "--time" not in sys.argv:
-        header = (
-            "checkpoint",
-            "crashes",
-            "rates that hold",
-            "warning",
-            "AUC",
-            "one coordinate",
-            "with hindsight",
-        )
-        print_table(header, (row(paths[place]) for place in UNTUNED))
+    header = (
+        "checkpoint",
+        "crashes",
+        "rates that hold",
+        "warning",
+        "AUC",
+        "one coordinate",
+        "with hindsight",
+    )
+    print_table(header, (row(paths[place]) for place in UNTUNED))

@@ -1,5 +1,6 @@
 """The numbers in an observation, each under its name."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -74,6 +75,7 @@ class Layout:
 
 
 def _entry_names(label: str, shape: tuple[int, ...]) -> list[str]:
+    label = re.sub(r"^obs\['(.+?)'\]", r"\1", label)  # a Dict's key is a name already
     if np.prod(shape) == 1:
         return [label]
     return [f"{label}[{', '.join(map(str, place))}]" for place in np.ndindex(shape)]

@@ -28,7 +28,8 @@ def failures(
     if isinstance(event, str):
         name = event if event in outcomes else event.removeprefix("not ")
         if name in outcomes:
-            return event, as_flags(outcomes[name], name, len(episodes)) ^ (name != event)
+            happened = as_flags(outcomes[name], name, len(episodes))
+            return (name, happened) if name == event else (f"no {name.removeprefix('is_')}", ~happened)
     known = (
         f"one of {list(outcomes)}, with 'not ' before it for its opposite"
         if outcomes
@@ -45,7 +46,7 @@ def _low_returns(returns: FloatArray) -> tuple[str, BoolArray]:
     # The same rewards summed in another order differ by rounding alone.
     sizes = 1 + np.flatnonzero(np.diff(ordered) > 1e-9 * np.abs(ordered).max(initial=0))
     if not len(sizes):
-        return "a return lower than the others", np.zeros(n, dtype=np.bool_)
+        return "a low return", np.zeros(n, dtype=np.bool_)
     explained = np.cumsum(ordered - ordered.mean())[sizes - 1] ** 2 / (sizes * (n - sizes) * ordered.var())
     two_groups = explained.max() > _TWO_GROUPS
     size = sizes[explained.argmax() if two_groups else np.abs(sizes - _LOW_SHARE * n).argmin()]

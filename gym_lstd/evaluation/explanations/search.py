@@ -5,6 +5,7 @@ log-likelihood ratio of two failure rates, for episodes that match and the rest,
 conditions among all those tried.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -25,7 +26,8 @@ _CHILDREN = 3
 _THRESHOLD_COST = 2.0
 _BAND_COST = 3.0
 _KNOWN_COST = 0.5
-_LOOSE = 0.4
+_SIZE_COST = 0.7  # so that a rule speaks of both signs only if both matter
+_LOOSE, _THIN = 0.4, 0.2
 _KINDS = {"above": 0, "below": 0, "beyond": 1, "within": 1, "is": 2, "is not": 0}
 _PROBE_SHARE = 0.2
 _PROBE_WORK = 3e8  # rungs read
@@ -113,10 +115,14 @@ class BoxSearch:
             own = [(ladder, rung) for ladder, rung in box if self._coordinates[ladder] == coordinate]
             n_known = sum(ladder in self._known for ladder, _ in own)
             cost += n_known * _KNOWN_COST + (len(own) - max(n_known, 1)) * _BAND_COST
+            # The usual ways to fit noise are to rule out only a few states, and to keep only a thin slice.
+            excluded = sum(self._ladders[ladder].excluded[rung] for ladder, rung in own)
             if not n_known:
-                # A condition that rules out few states is the usual way to fit noise.
-                excluded = sum(self._ladders[ladder].excluded[rung] for ladder, rung in own)
-                cost += self._naming_cost + 2 * np.log(_LOOSE / np.clip(excluded, 0.02, _LOOSE))
+                cost += self._naming_cost + _shortfall(excluded, _LOOSE)
+            if self._ladders[own[0][0]].relation in ("beyond", "within"):
+                cost += _SIZE_COST
+            if len(own) > 1:
+                cost += _shortfall(1 - excluded, _THIN)
         return cost
 
     def _found(self, box: Box, gain: float) -> Found:
@@ -164,6 +170,10 @@ class BoxSearch:
                 conditions = tuple(self._ladders[j].condition(rung) for j, rung in sorted(found.box))
                 return Found(found.box, conditions, found.gain, found.score)
             found = better
+
+
+def _shortfall(share: float, enough: float) -> float:
+    return 2 * math.log(enough / min(max(share, 0.02), enough))
 
 
 def _credits(failed: BoolArray, steps: IntArray) -> FloatArray:

@@ -111,7 +111,7 @@ def test_a_dict_is_read_by_key_and_its_image_is_left_out():
     explanation = explain(episodes, crash, space=gym.spaces.Dict(parts))
     gear, speed = explanation.rules[0].conditions
     assert (gear.index, gear.relation, gear.threshold) == (768, "is", 1)
-    assert "speed" in speed.coordinate
+    assert speed.coordinate == "speed"
     assert speed.threshold == pytest.approx(4, abs=0.3)
     assert "image" in explanation.notes[0]
 
