@@ -1,4 +1,4 @@
-"""The corrupted chain of Geist et al. (2012): 5 features that matter among 805, and only 400 transitions."""
+"""The corrupted chain of Geist et al. (2012), whose position hides among 800 coordinates of noise."""
 
 import gymnasium as gym
 import numpy as np
@@ -8,11 +8,16 @@ from gym_lstd.features import ChainFeatures
 from gym_lstd.report import write_report
 
 GAMMA = 0.9
+ENV = "CorruptedChain-v0"
 
-env = gym.make("CorruptedChain-v0", n_noise=800)
-chain = env.unwrapped
+chain = gym.make(ENV).unwrapped
 print("Evaluating. The first run also compiles the solver.\n")
-value = gym_lstd.estimate_value(chain.policy(), env, GAMMA, n_steps=400, seed=0, features=ChainFeatures())
+coordinates = ["position", *(f"noise {i}" for i in range(chain.n_noise))]
+result = gym_lstd.evaluate(chain.policy(), ENV, n_steps=2000, names=coordinates)
+print(result, result.explain(), sep="\n\n")
+
+print("\nThe paper's task: the discounted value from only 400 steps, with 5 useful features among 805.\n")
+value = gym_lstd.estimate_value(chain.policy(), ENV, GAMMA, 400, features=ChainFeatures(), names=coordinates)
 print(value)
 
 # Fifty fresh observations of each position, each with its own noise.
@@ -31,5 +36,5 @@ names = [name for name, _ in value.active_features]
 bumps = [name for name in names if name.startswith("rbf")]
 print(f"Selected {len(names) - len(bumps)} of {chain.n_noise} noise features, and {', '.join(bumps)}")
 
-write_report(value, "report.html", command="python examples/corrupted_chain.py")
+write_report(result, "report.html", discounted=value, command="python examples/corrupted_chain.py")
 print("Wrote report.html")

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -30,6 +31,7 @@ def numbers(text):
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=name)
 def test_code_in_the_docs_runs_and_prints_what_is_shown(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
     blocks, script = BLOCK.findall(page.read_text("utf-8")), tmp_path / "page.py"
     script.write_text("".join(f"{code}print({END_OF_BLOCK!r})\n" for code, _ in blocks), "utf-8")
     runpy.run_path(str(script), run_name="__main__")
