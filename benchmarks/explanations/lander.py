@@ -14,7 +14,7 @@ from benchmarks.harness import print_table
 from gym_lstd.evaluation.explanations import explain
 
 NAMES = ["x", "y", "vx", "vy", "angle", "spin", "left leg", "right leg"]
-UNTUNED = (6, 10, 13, 18)  # the search was designed on other checkpoints
+UNTUNED = (7, 9, 14, 16)  # the search was designed on other checkpoints
 N_STEPS, N_GIVEN, N_DRAWS = 600_000, 200, 10
 
 

@@ -21,7 +21,7 @@ _BARGAINS = ((1 / 4, 2 / 3), (1 / 16, 1 / 3))
 
 @dataclass(frozen=True)
 class Candidate:
-    """An untested rule. Its `fallback` warns later, and is tested if this one fails."""
+    """An untested rule. Its `fallback` warns later, and takes its place if this one fails its test."""
 
     where: Where
     region: Region

@@ -18,7 +18,7 @@ Relation: TypeAlias = Literal["above", "below", "beyond", "within", "is", "is no
 _QUANTILES = expit(np.sinh(np.linspace(-2.7, 2.7, 128)))
 MAX_THRESHOLDS = len(_QUANTILES)
 _MAX_CATEGORIES = 64
-_TWO_SIDED = 0.1  # the least share of states on each side of zero for a coordinate's size to be of interest
+_TWO_SIDED = 0.15  # the least share of its range on each side of zero for a coordinate's size to matter
 
 _HOLDS: dict[Relation, Callable[[FloatArray, float], BoolArray]] = {
     "above": np.greater,
@@ -97,7 +97,8 @@ def _relations(values: FloatArray, discrete: bool) -> _Relations:
                 yield "is not", np.array([category]), values != category
     if not two_whole:
         yield from _both_ways(values, "above", "below")
-        if min(np.mean(values > 0), np.mean(values < 0)) > _TWO_SIDED:
+        low, high = np.quantile(values, [0.02, 0.98])
+        if min(-low, high) > _TWO_SIDED * (high - low):
             yield from _both_ways(np.abs(values), "beyond", "within")
 
 

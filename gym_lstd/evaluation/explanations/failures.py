@@ -145,6 +145,8 @@ def _confirmed(
             groups[where] = 2 * groups[where] + matched
         warning = int(np.median((lengths - first)[matched & failed]))
         rate, otherwise = Rate.of(failed[matched]), Rate.of(failed[~matched])
+        # The later warning comes last, and only if it still adds something.
+        waiting[:0] = [candidate.fallback] if candidate.fallback else []
         yield Rule(event, candidate.where, rate, otherwise, warning, candidate.region)
 
 
