@@ -42,7 +42,8 @@ def test_code_in_the_docs_runs_and_prints_what_is_shown(page, tmp_path, monkeypa
             assert words(printed)[:4] == words(shown)[:4]
         elif shown:
             assert words(printed) == words(shown)
-            assert numbers(printed) == pytest.approx(numbers(shown), rel=0.15, abs=0.5)
+            for line, expected in zip(printed.splitlines(), map(numbers, shown.splitlines()), strict=True):
+                assert numbers(line) == pytest.approx(expected, abs=0.2 * max(map(abs, expected), default=0))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

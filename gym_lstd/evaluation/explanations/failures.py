@@ -145,9 +145,13 @@ def _confirmed(
             groups[where] = 2 * groups[where] + matched
         warning = int(np.median((lengths - first)[matched & failed]))
         rate, otherwise = Rate.of(failed[matched]), Rate.of(failed[~matched])
-        # The later warning comes last, and only if it still adds something.
-        waiting[:0] = [candidate.fallback] if candidate.fallback else []
+        if (later := candidate.fallback) and _shape(later) != _shape(candidate):
+            waiting.insert(0, later)
         yield Rule(event, candidate.where, rate, otherwise, warning, candidate.region)
+
+
+def _shape(candidate: Candidate) -> list[tuple[int, str]]:
+    return [(condition.index, condition.relation) for condition in candidate.region.conditions]
 
 
 def _significance(score: float) -> float:

@@ -62,9 +62,8 @@ def test_the_rule_names_the_early_cause_and_not_the_crash_itself():
         wind[5:10] = rng.normal(2.5 * failed)
         tilt = np.where(failed & (np.arange(41) > 37), 5, rng.normal(size=41))
         episodes.append(episode(np.column_stack([wind, tilt]), failed))
-    rule = explain(episodes, crash, names=["wind", "tilt"]).rules[0]
-    assert rule.coordinates == ("wind",)
-    assert rule.warning == 35
+    rules = explain(episodes, crash, names=["wind", "tilt"]).rules
+    assert [(rule.coordinates, rule.warning) for rule in rules] == [(("wind",), 35), (("tilt",), 2)]
 
 
 def test_thirty_episodes_show_a_strong_rule():
