@@ -27,7 +27,7 @@ _MOST_COLUMNS = 64
 @stored("state_errors", "encoder anchors variances reach")
 @dataclass(frozen=True, eq=False)
 class StateErrors:
-    """The variance of a value's error at some states. Others take that of the nearest, if it is in `reach`."""
+    """The variance of a value's error at some states. Others take that of the nearest within `reach`."""
 
     encoder: Encoder
     anchors: Singles

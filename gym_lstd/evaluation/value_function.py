@@ -111,8 +111,8 @@ class ValueFunction(Displayed):
         left = as_numbers(self.horizon if steps_left is None else steps_left, "steps_left").ravel()
         if len(left) not in (1, count) or not ((left >= 0) & (left <= self.horizon)).all():
             raise InvalidInputError(
-                f"steps_left must lie from 0 to the horizon, {self.horizon}. Pass one such number, or one for "
-                "each observation."
+                f"steps_left must lie from 0 to the horizon, {self.horizon}. Pass one such number, or one "
+                "for each observation."
             )
         return np.resize(left, count).astype(np.float64)
 
@@ -151,7 +151,7 @@ class ValueFunction(Displayed):
 
     @property
     def start_value(self) -> float:
-        """The mean value of the start states: from real returns where there are any, and else from the fit."""
+        """The mean value of the start states: from real returns if there are any, else from the fit."""
         return self._known_start().value
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
@@ -166,7 +166,7 @@ class ValueFunction(Displayed):
             )
         if other.horizon != self.horizon:
             raise InvalidInputError(
-                f"The values have horizons {self.horizon} and {other.horizon}. Evaluate both with one horizon."
+                f"The values have horizons {self.horizon} and {other.horizon}. Evaluate both with one."
             )
         return self._known_start() - other._known_start()
 
@@ -199,5 +199,6 @@ class ValueFunction(Displayed):
         ]
         if shares := [f"{one.name} ({one.share:.0%})" for one in self.dependence()[:_COORDINATES_SHOWN]]:
             rows.insert(1, ("depends on", ", ".join(shares)))
-        title = f"Value of {settings['policy']}, gamma {self.gamma:g}{horizon}, from {settings['n_steps']:,} steps"
+        policy, n_steps = settings["policy"], settings["n_steps"]
+        title = f"Value of {policy}, gamma {self.gamma:g}{horizon}, from {n_steps:,} steps"
         return Card(title, rows, notes=[f"Caution: {concern}" for concern in diagnostics.concerns])

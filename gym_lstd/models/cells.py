@@ -37,7 +37,8 @@ class Cells:
 
     def draw(self, cells: IntArray, rng: np.random.Generator) -> IntArray:
         """A random member of each of these cells."""
-        return self.members[cells, (rng.random(len(cells)) * self.members.shape[1]).astype(np.int64)]
+        places = (rng.random(len(cells)) * self.members.shape[1]).astype(np.int64)
+        return np.asarray(self.members[cells, places])
 
 
 @njit(cache=True)

@@ -80,7 +80,9 @@ class Encoder:
         owners, values = [], []
         for column in columns[discrete[columns]]:
             seen, counts = np.unique(matrix[:, column], return_counts=True)
-            common = seen[np.argsort(-counts, kind="stable")[:_MOST_INDICATORS]] if len(seen) > 2 else []
+            common = (
+                seen[np.argsort(-counts, kind="stable")[:_MOST_INDICATORS]] if len(seen) > 2 else seen[:0]
+            )
             owners += [column] * len(common)
             values += list(common)
         scale = np.where(np.ptp(chosen, axis=0) > 0, scale, 1)

@@ -166,12 +166,12 @@ def _ridge(inputs: Singles, targets: FloatArray, known: BoolArray) -> FloatArray
     """Slopes, then an intercept, for each column, with a penalty by generalised cross-validation."""
     slopes = np.zeros((inputs.shape[1] + 1, targets.shape[1]))
     alike: dict[bytes, list[int]] = {}
-    for column in np.flatnonzero(known.any(axis=0)):
+    for column in np.flatnonzero(known.any(axis=0)).tolist():
         alike.setdefault(known[:, column].tobytes(), []).append(column)
     for columns in alike.values():
         rows = np.flatnonzero(known[:, columns[0]])
         rows = rows[:: 1 + len(rows) // _MOST_DONORS]
-        x, y = inputs[rows].astype(np.float64), targets[np.ix_(rows, columns)]
+        x, y = inputs[rows].astype(np.float64), targets[rows][:, columns]
         x_mean, y_mean = x.mean(axis=0), y.mean(axis=0)
         x, y = x - x_mean, y - y_mean
         powers, axes = np.linalg.eigh(x.T @ x)

@@ -142,4 +142,4 @@ def _network(columns: slice, rng: np.random.Generator, cases: _Cases) -> Chance:
         networks.append(network := Perceptron.random([inputs.shape[1], 32, 32, 1], rng))
         network.layers[-1][-1] = logit(np.average(cases.ended, weights=cases.weights))
         train(network, inputs, loss, cases.episodes % 5 == part, _NETWORK_STEPS, rng)
-    return lambda queries: sum(expit(network(queries[:, columns])[:, 0]) for network in networks) / _NETWORKS
+    return lambda queries: np.mean([expit(one(queries[:, columns])[:, 0]) for one in networks], axis=0)

@@ -43,7 +43,7 @@ class Packing:
     """
 
     def __init__(self, matrix: FloatArray) -> None:
-        binary, owners, column = np.isin(matrix, (0, 1)).all(axis=0), [], 0
+        binary, owners, column = np.asarray(np.isin(matrix, (0, 1)).all(axis=0)), [], 0
         while column < len(binary):
             stop, total = column + 1, matrix[:, column]
             while stop < len(binary) and binary[[column, stop]].all() and total.min() < total.max() <= 1:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numba import njit
 
-from gym_lstd.checks import BoolArray, IntArray
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.models.soap import Singles, Soap
 
 _BATCH = 256
@@ -29,7 +29,7 @@ class Loss(Protocol):
 
 @dataclass(eq=False)
 class Perceptron:
-    """Hidden units give x (1 + x / sqrt(1 + x^2)) / 2, but each layer's last is 1, and so carries the bias."""
+    """Hidden units give x (1 + x / sqrt(1 + x^2)) / 2, but each layer's last is 1, to carry the bias."""
 
     layers: list[Singles]
 
@@ -78,7 +78,7 @@ def train(
     """Train until the held-out loss stops falling, then cool down on all rows. Returns the steps taken."""
     optimisers = [Soap(layer.shape) for layer in network.layers]
 
-    def descend(rows: IntArray, rates: np.ndarray) -> None:
+    def descend(rows: IntArray, rates: FloatArray) -> None:
         for rate in rates.tolist():
             batch = rows if len(rows) <= _BATCH else rows[rng.integers(len(rows), size=_BATCH)]
             gradients = network.gradients(inputs, batch, loss)

@@ -80,9 +80,10 @@ def roll_out(
         shares = [
             (model, slice(a, b)) for model, a, b in zip(models, edges, edges[1:], strict=False) if a < b
         ]
-        masks = [model.masks(spaces.take(states, rows)) for model, rows in shares]
-        allowed = {} if masks[0] is None else {"masks": spaces.concatenate(masks)}
-        actions = policy.act(states, rng, **allowed)
+        masks = [model.masks(spaces.take(states, rows)) for model, rows in shares if policy.needs_masks]
+        actions = policy.act(
+            states, rng, spaces.concatenate(masks) if masks and masks[0] is not None else None
+        )
         outcomes = [
             model(spaces.take(states, rows), spaces.take(actions, rows), rng) for model, rows in shares
         ]

@@ -67,4 +67,4 @@ class Shape:
         for column, form in self._formulas:
             points = self._standard(matrix)
             matrix[:, column] = self._centre[column] + self._scale[column] * np.vecdot(points @ form, points)
-        return np.minimum(np.maximum(matrix, self._low), self._high)
+        return np.asarray(np.minimum(np.maximum(matrix, self._low), self._high))

@@ -13,7 +13,7 @@ from gym_lstd.evaluation.fitting.sample import Sample, Starts
 from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.methods.off_policy.blending import correct
 from gym_lstd.evaluation.methods.off_policy.folds import Evidence, Fold
-from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, affordable_starts, imagine, reach
+from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, imagine
 from gym_lstd.evaluation.methods.off_policy.values import ImaginedValue, fit_imagined_value
 from gym_lstd.models import QUICK, THOROUGH, LearnedModel
 from gym_lstd.models.folds import deal
@@ -74,9 +74,8 @@ class Committee:
     def assess(
         self, target: Policy, estimand: Estimand, starts: Starts, rng: np.random.Generator
     ) -> Assessment:
-        played = affordable_starts(starts.observations, self.log, estimand, N_FOLDS)
-        origins = spaces.take(starts.observations, played)
-        imagined = imagine(self.models, target, origins, estimand, self.n_steps, rng)
+        imagined = imagine(self.models, target, starts.observations, estimand, self.n_steps, rng)
+        played = imagined.played
         returns = imagined.means(imagined.returns)
 
         values, found, novel = [], np.zeros((4, len(self.log))), []
@@ -92,7 +91,7 @@ class Committee:
         plain = starts.mean(returns[_in_line(returns.mean(axis=1))].mean(axis=0))
         correction = self._sample.weighted_sum(evidence.weights, evidence.surprises)
         # Rare rewards can miss the few rows that carry the weight, and leave those looking noiseless.
-        usual_noise = evidence.weights @ evidence.weights * np.mean(evidence.reward_surprises**2)
+        usual_noise = float(evidence.weights @ evidence.weights * np.mean(evidence.reward_surprises**2))
         correction = replace(correction, doubt=max(usual_noise - correction.standard_error**2, 0.0))
         estimates = correct(plain, correction, disagreement=float(returns.mean(axis=1).var(ddof=1)))
         own_error = estimates[0] - plain
@@ -107,7 +106,7 @@ class Committee:
     def _novel_shares(
         imagined: Imagined, model: LearnedModel, rng: np.random.Generator
     ) -> tuple[float, float]:
-        """The share of visits to states unlike the log's, and that of visits which are unlike it in any way."""
+        """The shares of visits whose state, and whose state or action, is unlike the log's."""
         rows = imagined.rows[imagined.draw(_PROBES, rng)]
         pairs = model.novelty(rows.observations, rows.actions) > _NOVEL
         return float(np.mean(pairs & novel_states(model, rows.observations, rng))), float(pairs.mean())
@@ -127,11 +126,8 @@ class Committee:
         steps = min(imagined.estimand.discounted_steps(), 1e12)
         totals = np.outer([self.log.rewards.min(), self.log.rewards.max()], [1, steps])
         low, high = min(totals.min(), imagined.returns.min()), max(totals.max(), imagined.returns.max())
-        error = start.standard_error
-        start = replace(
-            start,
-            value=start.value + float(np.clip(np.clip(start.value, low, high) - start.value, -error, error)),
-        )
+        error, excess = start.standard_error, start.value - np.clip(start.value, low, high)
+        start = replace(start, value=float(start.value - np.clip(excess, -error, error)))
         unseen = abs(start.value) / len(self.log)  # a step unlike any seen, where all that were seen agree
         return start if error else replace(start, unseen=(unseen, unseen))
 

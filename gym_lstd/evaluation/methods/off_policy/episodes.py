@@ -51,7 +51,7 @@ class Stories:
         try:
             happened, replayed = (self._outcomes(each, name, events) for each in (self.target, self.replayed))
         except (KeyError, GymLSTDError):
-            return "It needs an episode's info, which a model does not give. Define it on observations or rewards."
+            return "It needs an episode's info, which a model lacks. Define it on observations or rewards."
         if not _agree(real.value, len(self.logger.episodes), float(replayed.mean()), len(replayed)):
             return (
                 f"It happens in {real.value:.0%} of the logged episodes, and in {replayed.mean():.0%} of the "

@@ -14,12 +14,11 @@ from gym_lstd.evaluation.fitting.sample import discounted_sums
 from gym_lstd.models import Model, Rollouts, roll_out
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.spaces import Batch
-from gym_lstd.transitions import Transitions
 
 _NEGLIGIBLE = 0.01
 _LONGEST = 3000
 _MOST_ENTRIES = 16_000_000
-_FEWEST_STARTS = 16
+_FEWEST_STARTS = 32
 _EARLY, _LATE = 0.6, 0.75
 
 
@@ -35,11 +34,13 @@ class Imagined:
     """Episodes in which every model plays the same starts equally often.
 
     Attributes:
-        origins: for each episode, which start it came from; -1 for a branch.
+        origins: for each episode, which of the played starts it came from; -1 for a branch.
+        played: which of all the starts those are.
     """
 
     rows: Rollouts
     origins: IntArray
+    played: IntArray
     estimand: Estimand
 
     @cached_property
@@ -51,7 +52,10 @@ class Imagined:
         """One model's episodes."""
         rows, own = self.rows[self.rows.members == member], self.members == member
         return Imagined(
-            replace(rows, episodes=(own.cumsum() - 1)[rows.episodes]), self.origins[own], self.estimand
+            replace(rows, episodes=(own.cumsum() - 1)[rows.episodes]),
+            self.origins[own],
+            self.played,
+            self.estimand,
         )
 
     @property
@@ -99,7 +103,7 @@ class Imagined:
 
     def with_branches(self, branches: Rollouts) -> "Imagined":
         origins = np.append(self.origins, np.full(branches.episodes[-1] + 1, -1))
-        return Imagined(self.rows.followed_by(branches), origins, self.estimand)
+        return Imagined(self.rows.followed_by(branches), origins, self.played, self.estimand)
 
     @cached_property
     def tails(self) -> FloatArray:
@@ -136,7 +140,7 @@ class Imagined:
     @property
     def returns(self) -> FloatArray:
         """Each episode's."""
-        return self.to_go[self.rows.times == 0]
+        return np.asarray(self.to_go[self.rows.times == 0])
 
     def means(self, values: FloatArray) -> FloatArray:
         """A value for each episode, averaged for each model (rows) and start (columns)."""
@@ -144,11 +148,16 @@ class Imagined:
         return np.asarray(np.bincount(cells, values) / np.bincount(cells)).reshape(self.members.max() + 1, -1)
 
 
-def affordable_starts(starts: Batch, log: Transitions, estimand: Estimand, n_models: int) -> IntArray:
-    """Which starts to play: all of them, or evenly spaced ones if their episodes might not fit in memory."""
+def _affordable(
+    models: Sequence[Model], policy: Policy, starts: Batch, longest: int, rng: np.random.Generator
+) -> IntArray:
+    """Which starts to play: all of them, or evenly spaced ones if their episodes would not fit in memory."""
     count, width = spaces.batch_length(starts), sum(array[0].size for array in spaces.leaves(starts))
-    length = 1 if log.terminated.all() else reach(estimand)
-    most = max(_MOST_ENTRIES // ((width + 8) * n_models * length), _FEWEST_STARTS)
+    steps_each, length = _MOST_ENTRIES / ((width + 8) * len(models)), float(longest)
+    if count * length > steps_each:
+        some = spaces.take(starts, rng.integers(count, size=_FEWEST_STARTS))
+        length = min(length, 2 * len(roll_out(models[0], policy, some, longest, rng)) / _FEWEST_STARTS)
+    most = max(int(steps_each / length), _FEWEST_STARTS)
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
@@ -160,18 +169,20 @@ def imagine(
     n_steps: int,
     rng: np.random.Generator,
 ) -> Imagined:
-    """Every start once in every model, and then again for about `n_steps` in all."""
-    count, longest = spaces.batch_length(starts), reach(estimand)
+    """Every start once in every model, as far as memory allows, and again for about `n_steps` in all."""
+    longest = reach(estimand)
 
     def play(repeats: int) -> tuple[Rollouts, IntArray]:
         origins = np.tile(np.arange(count), repeats * len(models))
         members = np.arange(len(models)).repeat(repeats * count)
-        return roll_out(models, policy, spaces.take(starts, origins), longest, rng, members), origins
+        return roll_out(models, policy, spaces.take(starts, played[origins]), longest, rng, members), origins
 
     with seeded_global_random(rng):
+        played = _affordable(models, policy, starts, longest, rng)
+        count = len(played)
         repeats = max(round(n_steps / (count * len(models) * longest)), 1)
         rows, origins = play(repeats)
         if len(rows) < n_steps / 2:  # the episodes turned out short
             later, more = play(int(repeats * (n_steps / len(rows) - 1)))
             rows, origins = rows.followed_by(later), np.append(origins, more)
-    return Imagined(rows, origins, estimand)
+    return Imagined(rows, origins, played, estimand)

@@ -32,7 +32,7 @@ class Guide:
 
 def elapsed(log: Transitions) -> FloatArray:
     """The environment's steps since the start of each row's unbroken run."""
-    return discounted_sums(log.durations, log.continues * 1.0, ahead=False) - log.durations
+    return discounted_sums(log.durations, log.continues.astype(np.float64), ahead=False) - log.durations
 
 
 class Weighting:
@@ -54,7 +54,7 @@ class Weighting:
         self._before = np.where(log.starts, 1, np.roll(self._after, 1))
 
     def is_reliable(self) -> bool:
-        """Whether the weights average 1, as they must, and enough episodes share them for as long as matters."""
+        """Whether the weights average 1, as they must, and enough episodes share them to the end."""
         matters = self._fading > _NEGLIGIBLE
         weights = self._after[matters & ~(np.roll(matters, -1) & self._log.continues)]
         if not weights.any() or weights.sum() ** 2 < FEWEST_EPISODES * (weights @ weights):
@@ -68,7 +68,7 @@ class Weighting:
         errors = log.rewards + later - guide.taken
         gains = self._after * errors + self._before * (guide.chosen - guide.state)
         scores = np.bincount(log.pieces, self._fading * gains + log.starts * guide.state)
-        estimate = Estimate.of(scores[log.pieces[log.starts]], units[log.starts])
+        estimate = Estimate.of(scores[log.pieces[log.starts]].astype(np.float64), units[log.starts])
         # One episode unlike those seen would come with a usual weight, and an error as large as any.
         weights = self._fading * self._after
         usual = weights @ weights / weights.sum() / log.starts.sum()

@@ -15,7 +15,7 @@ from gym_lstd.evaluation.fitting.sample import Starts
 from gym_lstd.evaluation.fitting.shards import deal
 from gym_lstd.evaluation.methods.off_policy import guides
 from gym_lstd.evaluation.methods.off_policy.committee import Committee
-from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, affordable_starts, imagine, reach
+from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, imagine, reach
 from gym_lstd.evaluation.methods.off_policy.opinions import FREE, MODEL, TABLE, Opinion
 from gym_lstd.evaluation.methods.off_policy.replay import Replay
 from gym_lstd.evaluation.methods.off_policy.value_function import value_function
@@ -109,9 +109,8 @@ class Panel:
             return opinion
 
         def episodes() -> Imagined:
-            played = affordable_starts(starts.observations, self.log, estimand, n_models=1)
-            origins = spaces.take(starts.observations, played)
-            return imagine([self._table], target, origins, estimand, _REPLAYED_STEPS, self._rng(2))
+            rng = self._rng(2)
+            return imagine([self._table], target, starts.observations, estimand, _REPLAYED_STEPS, rng)
 
         return replace(opinion, imagine=episodes).tested(self._replay(TABLE, [self._table], estimand))
 
@@ -133,7 +132,7 @@ class Panel:
         error = found.model_variance + shared + (replay.doubt if replay else 0)
         opinion = Opinion(
             method=MODEL,
-            start=starts and found.start,
+            start=found.start if starts else None,
             diagnostics=found.diagnostics,
             fit=lambda: value_function(committee, found, target, error, self._rng(3)),
             guide=partial(guides.from_models, committee, found, target, rng=rng),
@@ -144,7 +143,7 @@ class Panel:
         return opinion.doubted(shared).tested(replay)
 
     def _extrapolation(self, imagined: Imagined, replay: Replay | None) -> float:
-        """An allowance for errors that all the models share, which grows with the change that they predict."""
+        """An allowance for errors that all the models share. It grows with the change they predict."""
         rate = np.average(imagined.rows.mean_rewards, weights=imagined.visits)
         change = abs(rate - self.log.rewards.mean()) * imagined.visits.sum()
         if replay is not None and self.log.terminated.any():

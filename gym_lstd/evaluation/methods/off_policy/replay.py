@@ -10,7 +10,7 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.methods.off_policy.history import share_from_history
-from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, affordable_starts, imagine, reach
+from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, imagine, reach
 from gym_lstd.evaluation.methods.off_policy.importance import elapsed
 from gym_lstd.models import Model
 from gym_lstd.policies import Policy
@@ -64,11 +64,11 @@ class Replay:
         length = int(min(np.sort(known)[1 + int(_LOST_SHARE * len(known))], reach(estimand)))
         firsts = firsts[known >= length]
         cut = Estimand(estimand.gamma, length)
-        firsts = firsts[affordable_starts(spaces.take(log.observations, firsts), log, cut, 2 * len(models))]
         real = np.bincount(log.pieces, estimand.gamma**times * (times < length) * log.rewards)
         starts = spaces.take(log.observations, firsts)
         imagined = imagine(models, Imitation(models[0]), starts, cut, n_steps, rng)
-        return cls(imagined, real[log.pieces[firsts]], share_from_history(log, models[0], rng))
+        returns = real[log.pieces[firsts[imagined.played]]].astype(np.float64)
+        return cls(imagined, returns, share_from_history(log, models[0], rng))
 
     @property
     def _gaps(self) -> FloatArray:
@@ -96,7 +96,7 @@ class Replay:
         if self.hidden > _LITTLE_HIDDEN:
             signs.append(f"the step before explains {self.hidden:.0%} of what a step does")
         concern = (
-            f"The observation seems to hide part of the state: {', and '.join(signs)}. The interval is widened "
-            "for that. Add what is missing to the observation, or log action probabilities."
+            f"The observation seems to hide part of the state: {', and '.join(signs)}. The interval is "
+            "widened for that. Add what is missing to the observation, or log action probabilities."
         )
         return [concern] if signs else []
