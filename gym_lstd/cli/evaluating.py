@@ -75,6 +75,8 @@ def evaluate(
     inputs = Inputs(env, env_kwargs, log, algorithm, vec_normalize, no_vec_normalize, quiet)
     if data and (replay or audit or precision is not None):
         raise BadParameter("--replay, --audit and --precision need an environment. Pass --env.")
+    if audit and horizon is not None:
+        raise BadParameter("A critic knows no horizon. Pass --audit or --horizon, not both.")
     if data and policy and explain:
         raise BadParameter("A log shows only where its own policy fails. Leave out --explain, or POLICY.")
     gifs = replay_files(replay, worst)
@@ -88,7 +90,7 @@ def evaluate(
         actor, events = inputs.policy(policy), as_events(event, off_policy=bool(data and policy))
         sources, keywords, env_id = inputs.sources(actor), inputs.keywords(actor), inputs.env_id(actor)
         camera = Camera.of(env_id, keywords["env_kwargs"], zoo_of(actor), gifs) if gifs and env_id else None
-        keywords |= {"seed": seed, "horizon": horizon, "names": as_names(names), "n_jobs": jobs}
+        keywords |= o.given(seed=seed, horizon=horizon, names=as_names(names), n_jobs=jobs)
         keywords |= {"features": as_features(features), "deterministic": deterministic}
         found = Questions(actor, sources, steps, keywords).ask(
             events=events,

@@ -1,5 +1,6 @@
 """`--replay`: the worst episodes as GIFs."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ class Camera:
         return cls(make_recipe(env_id, {**env_kwargs, "render_mode": "rgb_array"}, zoo), files)
 
     def film(self, episodes: Sequence["BadEpisode"]) -> Sequence[Path]:
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or pygame complains where there is no screen
         with closing(self.recipe.make(1)) as env:
             assert isinstance(env, gym.Env)
             for episode, file in zip(episodes, self.files, strict=False):
