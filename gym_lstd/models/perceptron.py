@@ -9,6 +9,7 @@ from numba import njit
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.models.soap import Singles, Soap
+from gym_lstd.models.threads import one_thread
 
 _BATCH = 256
 _RATE = 0.02
@@ -67,6 +68,7 @@ class Perceptron:
         return gradients[::-1]
 
 
+@one_thread()
 def train(
     network: Perceptron,
     inputs: Singles,

@@ -9,6 +9,7 @@ import numpy as np
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.models.base import Model
+from gym_lstd.models.threads import one_thread
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch
 
@@ -58,6 +59,7 @@ class Rollouts:
         return np.bincount(self.episodes, gamma**self.times * self.mean_rewards).astype(np.float64)
 
 
+@one_thread()
 def roll_out(
     models: Model | Sequence[Model],
     policy: Policy,

@@ -17,7 +17,8 @@ class Shape:
         matrix = np.vstack([now, later])
         least, most = matrix.min(axis=0), matrix.max(axis=0)
         self._whole = np.flatnonzero((matrix == matrix.round()).all(axis=0))
-        # Where there is no wall, a draw may pass the data by as much again.
+        # Where there is no wall, a draw may pass the data by as much again, though not change its sign.
+        low, high = np.where(least >= 0, low.clip(0), low), np.where(most <= 0, high.clip(max=0), high)
         floor, ceiling = (((later == end) & (now != end)).sum(axis=0) >= _PILE for end in (least, most))
         self._low = np.where(floor, least, np.maximum(2 * least - most, np.minimum(low, least)))
         self._high = np.where(ceiling, most, np.minimum(2 * most - least, np.maximum(high, most)))

@@ -23,7 +23,7 @@ from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
 
 N_FOLDS = 4
-_MOST_SCORED_ENTRIES = 6_000_000
+_MOST_ENTRIES = 6_000_000
 _STEPS_PER_ROW, _FEWEST_STEPS, _MOST_STEPS = 15, 20_000, 200_000
 _SMALL_LOG = 6000
 _VALUE_EFFORT = replace(QUICK, most_passes=8)
@@ -59,7 +59,7 @@ class Committee:
     def __init__(self, log: Transitions, units: IntArray, rng: np.random.Generator) -> None:
         self.log, self.folds = log, []
         width = sum(array[0].size for array in spaces.leaves((log.observations, log.actions)))
-        n_rounds = 1 + len(log) * width // _MOST_SCORED_ENTRIES
+        n_rounds = 1 + len(log) * width // _MOST_ENTRIES
         parts = deal(log, N_FOLDS * n_rounds, rng)
         effort = THOROUGH if len(log) > _SMALL_LOG else replace(THOROUGH, hidden=(56, 56, 56))
         with progress_bar("Fitting models", N_FOLDS) as bar:
@@ -68,13 +68,15 @@ class Committee:
                 self.folds.append(Fold(log, np.flatnonzero(parts == part), model, rng))
                 bar.update()
         self.models = [fold.model for fold in self.folds]
-        self.n_steps = int(np.clip(_STEPS_PER_ROW * len(log), _FEWEST_STEPS, _MOST_STEPS))
+        most = min(_MOST_STEPS, 2 * _MOST_ENTRIES // width)
+        self.n_steps = int(min(max(_STEPS_PER_ROW * len(log), _FEWEST_STEPS), most))
         self._sample = Sample(log, units, gamma=1.0)
 
     def assess(
         self, target: Policy, estimand: Estimand, starts: Starts, rng: np.random.Generator
     ) -> Assessment:
-        imagined = imagine(self.models, target, starts.observations, estimand, self.n_steps, rng)
+        n_steps = self.n_steps if target.prefers_batches else min(self.n_steps, _MOST_STEPS // 2)
+        imagined = imagine(self.models, target, starts.observations, estimand, n_steps, rng)
         played = imagined.played
         returns = imagined.means(imagined.returns)
 

@@ -20,12 +20,12 @@ from gym_lstd.evaluation.methods.off_policy.opinions import FREE, MODEL, TABLE, 
 from gym_lstd.evaluation.methods.off_policy.replay import Replay
 from gym_lstd.evaluation.methods.off_policy.value_function import value_function
 from gym_lstd.features import Flatten
-from gym_lstd.features.auto import MAX_COORDINATES, table_or_coordinates
+from gym_lstd.features.auto import table_or_coordinates
 from gym_lstd.models import Model, TabularModel
 from gym_lstd.policies import Policy
 from gym_lstd.transitions import Transitions
 
-_FEWEST_MODELLED = 100
+_FEWEST_MODELLED, _MOST_COLUMNS = 100, 1000
 _WELL_COVERED, _FEW_EPISODES, _FEW_LABELS = 0.02, 10, 256
 _REPLAYED_STEPS = 60_000
 _STAND_IN_STARTS = 500
@@ -55,7 +55,7 @@ class Panel:
     @cached_property
     def _suits_a_model(self) -> bool:
         arrays = spaces.leaves(self.log.observations)
-        too_rich = any(a.ndim == 4 for a in arrays) or sum(a[0].size for a in arrays) > MAX_COORDINATES
+        too_rich = any(a.ndim == 4 for a in arrays) or sum(a[0].size for a in arrays) > _MOST_COLUMNS
         return not too_rich and self.log.has_target.sum() >= _FEWEST_MODELLED
 
     @cached_property
