@@ -50,9 +50,10 @@ class Log:
         """The log, or a stream of it if it is too large to hold."""
         from gym_lstd.data.readers.log import is_large, read_log
 
-        stream = is_large(self.path)
-        log: SourceLike = read_log(self.path, **self.keywords() | {"stream": stream})
-        if not (quiet or stream):
+        if is_large(self.path):
+            return read_log(self.path, stream=True, **self.keywords())
+        log = read_log(self.path, stream=False, **self.keywords())
+        if not quiet:
             print(with_flags(str(log)), end="\n\n", file=sys.stderr)
         return log
 
