@@ -46,6 +46,9 @@ class Condition:
         return _HOLDS[self.relation](values, self.threshold)
 
     def __str__(self) -> str:
+        column, is_label, label = self.coordinate.partition("=")  # as a log names a category's indicator
+        if is_label and self.relation == "is" and self.threshold in (0, 1):
+            return f"{column} is {'' if self.threshold else 'not '}{label}"
         words = self.relation if self.relation.startswith("is") else f"is {self.relation}"
         sign = "±" if self.relation in ("beyond", "within") else ""
         return f"{self.coordinate} {words} {sign}{self.threshold:.12g}"
@@ -66,7 +69,8 @@ class Ladder:
     @cached_property
     def excluded(self) -> FloatArray:
         """The share of the states that each condition rules out."""
-        return np.bincount(self.rungs, minlength=len(self.thresholds)).cumsum() / len(self.rungs)
+        counts = np.bincount(self.rungs, minlength=len(self.thresholds))
+        return np.asarray(counts.cumsum() / len(self.rungs))
 
     def condition(self, rung: int) -> Condition:
         threshold = float(self.thresholds[rung]) + 0.0  # adding 0 clears -0.0

@@ -31,7 +31,8 @@ def replay(
     """Reset with the episode's seed and take its actions, checking that the same rewards follow."""
     if episode.seed is None:
         raise UnsupportedError(
-            "This episode has no seed, as in a log, so it cannot be replayed. Evaluate on an environment id."
+            "This episode has no seed of its own, as in a log or a vector environment, so it cannot be "
+            "replayed. Evaluate on an environment id."
         )
     if path is not None:
         require_writable(path)

@@ -92,6 +92,13 @@ def test_a_discrete_state_is_named():
     ).tolist() == [2, -1]
 
 
+def test_a_category_is_named_by_its_label():
+    starts = np.eye(3)[np.arange(90) % 3]
+    episodes = [episode(np.tile(start, (2, 1)), start[1] == 1) for start in starts]
+    explanation = explain(episodes, crash, names=["site=north", "site=south", "site=west"])
+    assert explanation.rules[0].region == "site is south"
+
+
 def test_a_dict_is_read_by_key_and_its_image_is_left_out():
     rng = np.random.default_rng(0)
     parts = {

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import gym_lstd
 from gym_lstd.data.episodes import Episode
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation.explanations import dependence, worst_episodes
@@ -73,3 +74,11 @@ def test_a_replay_that_cannot_be_faithful_is_refused_and_writes_nothing(bad, tmp
     with pytest.raises(InvalidInputError, match="one environment"):
         bad.replay(gym.make_vec(CHAIN, 2))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_evaluation_explains_itself_and_replays_its_worst_episode():
+    result = gym_lstd.evaluate(gym.make(CHAIN, **KWARGS).unwrapped.policy(), CHAIN, 1500, env_kwargs=KWARGS)
+    (worst,) = result.worst(1)
+    assert worst.total_reward == result.returns.min() == worst.outlook[-1]
+    assert len(worst.replay(CHAIN, env_kwargs=KWARGS)) == 20
+    assert result.explain(lambda e: e.observations[0, 0] > 2).rules[0].region == "obs[0] is above 2"
