@@ -53,7 +53,7 @@ def fit_endings(
             real ones, since a sign of an ending that the model cannot draw is of no use.
     """
     if ended.all() or not ended.any():
-        return partial(_always, float(ended[0]))
+        return lambda queries: np.full(len(queries), float(ended[0]))
     rows, weights = _telling_rows(arrivals, ended, rng)
     cases = _Cases(np.hstack([arrivals[rows], pairs[rows]]), ended[rows], weights, episodes[rows])
     arrival, pair = slice(arrivals.shape[1]), slice(arrivals.shape[1], None)
@@ -73,14 +73,11 @@ def fit_endings(
         floor = min(_SUREST, due / testing.weights.sum())
         return float(-testing.weights @ np.log(np.where(testing.ended, chances, 1 - chances).clip(floor)))
 
-    best: Callable[[_Cases], Chance] = _constant
+    # A constant chance is no rival. A tree that finds no split is one, and where the state does matter, a
+    # constant can win on one long episode and then let imagined ones run on far outside the data.
+    best: Callable[[_Cases], Chance] = partial(_tree, arrival)
     least = surprise(best)
-    for kind in [
-        partial(_tree, arrival),
-        partial(_quadratic, arrival),
-        partial(_tree, pair),
-        partial(_network, pair, rng),
-    ]:
+    for kind in partial(_quadratic, arrival), partial(_tree, pair), partial(_network, pair, rng):
         if least > _ENOUGH * due and (score := surprise(kind)) < least - _NATS_TO_WIN:
             best, least = kind, score
     return best(cases)
@@ -95,14 +92,6 @@ def _telling_rows(points: Singles, ended: BoolArray, rng: np.random.Generator) -
     chances[~ended] = _SURELY_TAKEN / (1 + np.lexsort([rng.random(len(gaps)), gaps]).argsort())
     rows = np.flatnonzero(rng.random(len(points)) < chances)
     return rows, 1 / np.minimum(chances[rows], 1)
-
-
-def _always(chance: float, queries: Singles) -> FloatArray:
-    return np.full(len(queries), chance)
-
-
-def _constant(cases: _Cases) -> Chance:
-    return partial(_always, float(np.average(cases.ended, weights=cases.weights)))
 
 
 def _tree(columns: slice, cases: _Cases) -> Chance:
