@@ -103,7 +103,10 @@ def _unversioned(env_id: str) -> str:
 
 def _why_not_made(env_id: str, error: Exception) -> str:
     is_retired = isinstance(error, gym.error.DeprecatedEnv) or type(error) is ImportError
-    if (is_retired or "mujoco_py" in str(error)) and (later := _later_versions(env_id)):
+    # Older releases of Gymnasium still list the MuJoCo ids that need the abandoned mujoco_py.
+    spec = gym.registry.get(env_id)
+    is_retired |= bool(spec and ".mujoco." in str(spec.entry_point) and (spec.version or 0) < 4)
+    if is_retired and (later := _later_versions(env_id)):
         return (
             f"Gymnasium no longer runs {env_id}. Its successor is {' or '.join(later)}; pass that as the "
             "environment. A later version may differ, and a policy may score differently in it."
