@@ -215,6 +215,7 @@ def tasks():
     clock = hidden("Clock", lambda step, rng: (rng.normal(1, 0.5), step == 100), 200)
     blurred = registered("Blurred", without_velocities, 500)
     swung = long_run(swing, "Pendulum-v1", 0.99, 40_000, 120)
+    reached = cache(long_run(arm, "Reacher-v5", 0.99, 1000, 500, width=10))
     return [
         model("pendulum", 19, True),
         model("pendulum", 19, False),
@@ -266,7 +267,12 @@ def tasks():
         Task(
             "Reacher, a controller, past its limit",
             value_of(arm, "Reacher-v5", 0.99, 5000),
-            long_run(arm, "Reacher-v5", 0.99, 1000, 500, width=10),
+            reached,
+        ),
+        Task(
+            "log: Reacher, cut at its limit",
+            faulty_log(lambda columns, rng: columns, "Reacher-v5", arm, 0.99, 5000),
+            reached,
         ),
         Task(
             "log: 5% of rows lost",

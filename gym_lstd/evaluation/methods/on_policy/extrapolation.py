@@ -15,8 +15,12 @@ from gym_lstd.evaluation.extremes import FEW_EPISODES
 from gym_lstd.evaluation.fitting import Fitted
 from gym_lstd.evaluation.fitting.sample import Sample, discounted_sums
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.features import Compose, FeatureMap, OneHot
+from gym_lstd.features.encodings import Lookup
+from gym_lstd.features.timed import Timed
 from gym_lstd.transitions import Transitions
 
+_LAST_QUARTER = 0.75
 _CHANCE = 2.0  # in variances
 _LIKE_A_MARTINGALE = 1.5
 
@@ -25,9 +29,9 @@ def checked_value(fitted: Fitted, estimand: Estimand, from_step: int) -> tuple[E
     """The fitted value of states that episodes reach at `from_step`, and the doubt that the check added."""
     estimate, sample = fitted.value.start, fitted.sample
     assert estimate is not None
-    if from_step:
-        doubt = _late_doubt(fitted, estimand, from_step)
-    elif (starts := sample.batch.starts).sum() >= FEW_EPISODES:
+    if from_step and (sample.batch.steps >= int(_LAST_QUARTER * from_step)).any():
+        return _checked_tail(fitted, estimate, estimand, from_step)
+    if (starts := sample.batch.starts).sum() >= FEW_EPISODES:
         doubt = _excess(sample, sample.sum_behind(starts / starts.sum()), fitted.errors)
     else:
         doubt = _build_up(sample, fitted.errors)
@@ -49,20 +53,31 @@ def _steps_to_come(batch: Transitions, late: BoolArray, estimand: Estimand, from
     return float(min(Estimand(estimand.gamma, horizon).discounted_steps(), 1 / stopping))
 
 
-def _late_doubt(fitted: Fitted, estimand: Estimand, from_step: int) -> float:
-    """What the errors just before the cut, and any trend in the rewards, come to if they carry on."""
-    sample, steps = fitted.sample, fitted.sample.batch.steps
-    half, quarter = (steps >= int(share * from_step) for share in (0.5, 0.75))
-    if not quarter.any():
-        return _build_up(sample, fitted.errors)
-    steps_to_come = _steps_to_come(sample.batch, half, estimand, from_step)
-    doubts = [_excess(sample, rows / rows.sum(), fitted.errors) for rows in (half, quarter)]
+def _checked_tail(
+    fitted: Fitted, estimate: Estimate, estimand: Estimand, from_step: int
+) -> tuple[Estimate, float]:
+    """Set against the errors just before the cut, and against the rewards there if they were to carry on."""
+    sample, batch = fitted.sample, fitted.sample.batch
+    half, quarter = (batch.steps >= int(share * from_step) for share in (0.5, _LAST_QUARTER))
+    steps_to_come = _steps_to_come(batch, half, estimand, from_step)
+    late, latest = (steps_to_come * rows / rows.sum() for rows in (half, quarter))
+    doubt = max(_excess(sample, weights, fitted.errors) for weights in (late, latest))
+    mean = batch.rewards[quarter].mean()
+    carried = replace(sample.weighted_sum(latest, batch.rewards - mean), value=steps_to_come * mean)
+    gap = max((estimate.value - carried.value) ** 2 - _CHANCE * (estimate - carried).standard_error ** 2, 0)
+    trend = 4 * _excess(sample, 2 * (latest - late), batch.rewards)  # it may go on for as long again
     # A table knows exactly which states it has seen followed up. Features may smooth over a slow drift.
-    if fitted.value.curve is not None and (earlier := half & ~quarter).any():
-        doubts.append(
-            _excess(sample, quarter / quarter.sum() - earlier / earlier.sum(), sample.batch.rewards)
-        )
-    return float(steps_to_come**2 * max(doubts))
+    if not _is_table(fitted.value.features) or doubt > estimate.standard_error**2:
+        doubt = max(doubt, trend, gap / 4)
+    if doubt > estimate.standard_error**2:
+        estimate = carried
+    return replace(estimate, doubt=estimate.doubt + doubt), doubt
+
+
+def _is_table(features: FeatureMap) -> bool:
+    if isinstance(features, Timed | Compose):
+        return _is_table(features.features if isinstance(features, Timed) else features.outer)
+    return isinstance(features, OneHot | Lookup)
 
 
 def _excess(sample: Sample, weights: FloatArray, errors: FloatArray) -> float:

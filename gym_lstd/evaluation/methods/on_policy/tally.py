@@ -139,8 +139,12 @@ class Tally:
             value = float(np.clip(estimate.value, to_go.min(), to_go.max()))
             return Estimate.exactly(value, doubt=float(np.ptp(to_go)) ** 2 / 4)
         if share >= _NOTABLE_SHARE:
-            shard.concerns += fitted.value.diagnostics.concerns if np.isinf(estimate.doubt) else []
-            if doubt > max(float(estimate.terms @ estimate.terms), (_NOTABLE_SHARE * estimate.value) ** 2):
+            if np.isinf(estimate.doubt):
+                shard.concerns.append(
+                    f"{share:.0%} of the answer would have to be extrapolated, from states that the data "
+                    "hardly leaves or never reaches. Collect more or longer episodes."
+                )
+            elif doubt > max(float(estimate.terms @ estimate.terms), (_NOTABLE_SHARE * estimate.value) ** 2):
                 shard.concerns.append(
                     f"{share:.0%} of the answer is extrapolated, and the fitted value misses held-out "
                     "rewards: the observation may hide something, or the features be too poor. The interval "
@@ -182,7 +186,7 @@ class Tally:
         answer = replace(answer, episodes=self._episodes, outcomes=outcomes)
         if len(returns):
             answer = replace(answer, average=extremes.allow_in(Estimate.of(returns, units), len(returns)))
-        if (missing := 1 - weights.sum()) > _NOTABLE_SHARE and missing > 1.5 / (len(returns) + 1):
+        if (missing := 1 - weights.sum()) > _NOTABLE_SHARE and missing > 1.5 / (len(returns) + 2):
             refusal = (
                 f"The longest {missing:.0%} of episodes are never seen whole, and the others are no fair "
                 "sample. Log whole episodes, or pass a shorter horizon."
@@ -213,7 +217,8 @@ class Tally:
         if extrapolated < 1:
             found = replace(
                 found,
-                state_coverage=1 - extrapolated * (1 - found.state_coverage),
+                state_coverage=1 - extrapolated * found.uncovered,
+                action_coverage=1.0,
                 effective_samples=max(found.effective_samples, sum(shard.count for shard in self._shards)),
             )
         return replace(fitted.value, diagnostics=found)
