@@ -2,7 +2,7 @@
 
 Two kinds qualify if they are fitted on other episodes: a prediction from the start state less its mean over
 fresh resets, and an action's value less its mean over the policy's actions (White and Bowling, 2009; Jiang
-and Li, 2016). A term is subtracted only if it clearly predicts the returns of episodes that it has not seen.
+and Li, 2016). How much of each to subtract is fitted only where the episodes clearly show that.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ from gym_lstd.policies import seeded_global_random
 
 SEEDS = 2**31 - 2**20  # leaves room for a vector environment's seed + i
 _CLEAR_GAIN = 3.0  # in the variances of single episodes; chance gives about -1
+_COST_OF_CHOOSING = 12.0  # in the same units
+_LEAST_SHARE = 0.01
 _WORTH_A_MODEL, _GOOD_ENOUGH = 3.0, 100.0
 _MOST_RESETS = 20_000
 _RESETS_PER_GAIN = 12
@@ -43,6 +45,16 @@ class _Blend:
         held_out = (scores - design @ (inverse @ scores)) / (1 - leverage)
         slopes = inverse @ scores - inverse.T * held_out[:, np.newaxis]
         return cls(chosen, slopes[:, 1:], float(held_out @ held_out))
+
+    @classmethod
+    def trusting(cls, scores: FloatArray, forecasts: Sequence[Forecast]) -> "_Blend":
+        """Slopes that owe nothing to the scores: each forecast's trust, less the share that is its own error."""
+        columns = _columns(forecasts, len(scores))
+        signals = (columns.var(axis=0) - [one.wobble for one in forecasts]).clip(0)
+        slopes = signals / (columns.var(axis=0) + 1e-300) * [one.trust for one in forecasts]
+        chosen = np.flatnonzero(slopes * signals > _LEAST_SHARE * scores.var()).tolist()
+        left = scores - columns[:, chosen] @ slopes[chosen]
+        return cls(chosen, np.tile(slopes[chosen], (len(scores), 1)), float(len(left) * left.var()))
 
     @classmethod
     def best(cls, scores: FloatArray, columns: FloatArray) -> "_Blend":
@@ -82,6 +94,9 @@ def with_controls(
         if gains and _WORTH_A_MODEL <= max(gains.values()) < _GOOD_ENOUGH:
             forecasts += forecaster.by_model(guide=max(gains, key=gains.__getitem__))
         blend = _Blend.best(scores, _columns(forecasts, count))
+        trusting = _Blend.trusting(scores, forecasts)
+        if trusting.misses <= blend.misses * (1 + _COST_OF_CHOOSING / count):
+            blend = trusting
         if not blend.chosen:
             return estimate
         chosen = [forecasts[j] for j in blend.chosen]

@@ -44,6 +44,7 @@ class Forecast:
 
     Attributes:
         wobble: the variance that it owes to the fits' own error.
+        trust: how much of it to subtract where the episodes are too few to say.
         at: the same for other start states. None for a sum of action terms, whose mean is zero.
         most_starts: how many of those are affordable.
         guide: a cheaper forecast, which can stand in for it on the others.
@@ -51,6 +52,7 @@ class Forecast:
 
     held_out: FloatArray
     wobble: float
+    trust: float
     at: Callable[[Batch], FloatArray] | None = None
     most_starts: int | None = None
     guide: "Forecast | None" = None
@@ -109,7 +111,7 @@ class _CrossFit:
         departures = by_fold[np.arange(len(rows)), self.folds[rows]]
         values = self.values(starts)
         values[: len(rows)] = departures + values[: len(rows)].mean()
-        return Forecast(values, _jackknife(by_fold), self.values)
+        return Forecast(values, _jackknife(by_fold), trust=0.5, at=self.values)  # two such are made
 
     def of_actions(self, later: Iterable[Sample], weights: StepWeights) -> Forecast:
         """Each episode's sum of its actions' values less their means over the policy's actions."""
@@ -126,7 +128,7 @@ class _CrossFit:
         wobble = _jackknife(
             np.add.reduceat(scale[: len(by_fold), np.newaxis] * by_fold, firsts[firsts < len(by_fold)])
         )
-        return Forecast(np.add.reduceat(scale * np.concatenate(terms), firsts), wobble)
+        return Forecast(np.add.reduceat(scale * np.concatenate(terms), firsts), wobble, trust=1.0)
 
 
 def _jackknife(by_fold: FloatArray) -> float:
@@ -158,7 +160,7 @@ class Forecaster:
         if self.starts_vary:
             forecasts += self._by_start()
         if self.starts_vary and self.has_critic:
-            forecasts.append(Forecast(self._critic(self.starts), 0.0, self._critic))
+            forecasts.append(Forecast(self._critic(self.starts), 0.0, trust=0.0, at=self._critic))
         return forecasts
 
     def _takes_chances(self) -> bool:
@@ -246,6 +248,11 @@ class Forecaster:
         held_out = np.mean([at(self.starts) for _ in range(_REPEATS)], axis=0)
         return [
             Forecast(
-                held_out, float(np.var(self.scores - held_out)) / 2, at, _IMAGINED_PER_EPISODE * count, guide
+                held_out,
+                float(np.var(self.scores - held_out)) / 2,
+                0.0,
+                at,
+                _IMAGINED_PER_EPISODE * count,
+                guide,
             )
         ]
