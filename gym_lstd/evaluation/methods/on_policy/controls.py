@@ -48,7 +48,7 @@ class _Blend:
 
     @classmethod
     def trusting(cls, scores: FloatArray, forecasts: Sequence[Forecast]) -> "_Blend":
-        """Slopes that owe nothing to the scores: each forecast's trust, less the share that is its own error."""
+        """Slopes not fitted to the scores: each forecast's trust, less the share that is its own error."""
         columns = _columns(forecasts, len(scores))
         signals = (columns.var(axis=0) - [one.wobble for one in forecasts]).clip(0)
         slopes = signals / (columns.var(axis=0) + 1e-300) * [one.trust for one in forecasts]
