@@ -1,18 +1,25 @@
 """Converters from input as users hold it to clean arrays and numbers, or to an error that says why not."""
 
 import numbers
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gym_lstd.errors import InvalidInputError
 
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
 FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.int64]
 BoolArray: TypeAlias = NDArray[np.bool_]
-Matrix: TypeAlias = Any  # a 2-D NumPy array or a SciPy sparse array; SciPy ships no types
+Matrix: TypeAlias = Union[FloatArray, "sparray"]
 Seed: TypeAlias = int | np.random.Generator | None
+
+
+def is_sparse(matrix: object) -> TypeGuard["sparray"]:
+    return hasattr(matrix, "tocsr")
 
 
 def as_numbers(values: object, name: str) -> NDArray[Any]:

@@ -326,7 +326,7 @@ def _irreducible_stationary(chain: Matrix) -> FloatArray:
             f"The policy keeps visiting {size:,} states, past the limit of {MAX_RECURRENT_STATES:,} "
             "for an exact stationary distribution. Count the visits of a long rollout instead."
         )
-    reduced = chain.toarray()
+    reduced = sparse.csr_array(chain).toarray()
     for last in range(size - 1, 0, -1):
         entering, leaving = np.flatnonzero(reduced[:last, last]), np.flatnonzero(reduced[last, :last])
         reduced[entering, last] /= reduced[last, leaving].sum()

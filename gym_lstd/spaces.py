@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gym_lstd.checks import BoolArray, IntArray, as_numbers, require_finite
 from gym_lstd.errors import InvalidInputError, UnsupportedError
@@ -17,6 +17,8 @@ from gym_lstd.errors import InvalidInputError, UnsupportedError
 # A space decides the layout at run time, so the union of array, tuple and dict would need a cast at each use.
 Batch: TypeAlias = Any
 Item: TypeAlias = Any  # one observation or action, as a single environment gives or takes it
+BatchLike: TypeAlias = ArrayLike | Mapping[str, object] | Sequence[object]
+"""A batch as users hold it: an array, a DataFrame, a list of items, or a dict or tuple of such."""
 Space: TypeAlias = spaces.Space[Any]
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)

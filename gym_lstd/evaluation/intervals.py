@@ -140,7 +140,7 @@ class Estimate:
 
     def _sampling_reach(self, level: float, error: float) -> tuple[float, float]:
         terms = self.terms / error
-        freedom = min(self.freedom / max(terms @ terms, 1e-6) ** 2, 1e9)
+        freedom = min(self.freedom / max(float(terms @ terms), 1e-6) ** 2, 1e9)
         student = float(stdtrit(freedom, (1 + level) / 2))
         # The variance grows toward the longer tail, at the rate of the third moment over the second.
         third = float((terms**3).sum())

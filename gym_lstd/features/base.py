@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gym_lstd import spaces
-from gym_lstd.checks import FloatArray, IntArray, Matrix, as_numbers, require_finite
+from gym_lstd.checks import FloatArray, IntArray, Matrix, as_numbers, is_sparse, require_finite
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import Batch, BatchLike
 from gym_lstd.storage.schema import stored
 
 MAX_FEATURES = 10_000_000
@@ -25,7 +25,7 @@ class FeatureMap(ABC):
     """
 
     @abstractmethod
-    def __call__(self, observations: Batch) -> Matrix: ...
+    def __call__(self, observations: BatchLike) -> Matrix: ...
 
     @property
     @abstractmethod
@@ -52,7 +52,7 @@ class Concatenate(FeatureMap):
         if not self.maps or not all(isinstance(part, FeatureMap) for part in self.maps):
             raise InvalidInputError("Concatenate needs a list of feature maps. Wrap a callable in Function.")
 
-    def __call__(self, observations: Batch) -> Matrix:
+    def __call__(self, observations: BatchLike) -> Matrix:
         return side_by_side([part(observations) for part in self.maps])
 
     @property
@@ -68,7 +68,7 @@ class Compose(FeatureMap):
     inner: FeatureMap
     outer: FeatureMap
 
-    def __call__(self, observations: Batch) -> Matrix:
+    def __call__(self, observations: BatchLike) -> Matrix:
         return self.outer(dense(self.inner(observations)))
 
     @property
@@ -90,7 +90,7 @@ class Function(FeatureMap):
     columns: int | Sequence[str]
     batched: bool = True
 
-    def __call__(self, observations: Batch) -> Matrix:
+    def __call__(self, observations: BatchLike) -> Matrix:
         matrix = _evaluate(self.function, observations, self.batched)
         shape = (spaces.batch_length(observations), len(self.names))
         if matrix.shape != shape:
@@ -98,7 +98,7 @@ class Function(FeatureMap):
                 f"The feature function returned shape {matrix.shape}, not {shape}. Return one row per "
                 "observation, or wrap a function of one observation in Function(f, columns, batched=False)."
             )
-        require_finite(matrix.data if sparse.issparse(matrix) else matrix, "The feature function's output")
+        require_finite(matrix.data if is_sparse(matrix) else matrix, "The feature function's output")
         return matrix
 
     @property
@@ -112,7 +112,7 @@ def _evaluate(function: BatchFunction, observations: Batch, batched: bool) -> Ma
     output: Matrix = (
         function(observations) if batched else [function(one) for one in spaces.iterate(observations)]
     )
-    if sparse.issparse(output):
+    if is_sparse(output):
         return sparse.csr_array(output, dtype=np.float64)
     matrix = as_numbers(output, "The feature function's output").astype(np.float64, copy=False)
     return matrix.reshape(-1, 1) if matrix.ndim < 2 else matrix
@@ -167,15 +167,15 @@ def require_few_enough(count: float) -> None:
 
 
 def dense(matrix: Matrix) -> FloatArray:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix)
 
 
 def scale_columns(matrix: Matrix, factors: FloatArray) -> Matrix:
-    return matrix @ sparse.diags_array(factors) if sparse.issparse(matrix) else matrix * factors
+    return matrix @ sparse.diags_array(factors) if is_sparse(matrix) else matrix * factors
 
 
 def side_by_side(blocks: Sequence[Matrix]) -> Matrix:
-    if any(sparse.issparse(block) for block in blocks):
+    if any(is_sparse(block) for block in blocks):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
     return np.hstack(blocks)
 
@@ -189,6 +189,6 @@ def indicator_matrix(columns: IntArray, width: int) -> Matrix:
 
 def column_spread(matrix: Matrix) -> FloatArray:
     """The standard deviation of each column."""
-    if not sparse.issparse(matrix):
-        return np.asarray(matrix.std(axis=0))
-    return np.asarray(np.sqrt((matrix.multiply(matrix).mean(axis=0) - matrix.mean(axis=0) ** 2).clip(0)))
+    if is_sparse(matrix):
+        return np.asarray(np.sqrt((matrix.power(2).mean(axis=0) - matrix.mean(axis=0) ** 2).clip(0)))
+    return np.asarray(matrix.std(axis=0))

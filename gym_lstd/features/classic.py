@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gym_lstd.checks import FloatArray, IntArray, Matrix, Seed, as_count, as_generator
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_bounds, as_points, indicator_matrix, require_few_enough
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import Batch, BatchLike
 from gym_lstd.storage.schema import stored
 
 
@@ -50,7 +50,7 @@ class TileCoding(_BoxBasis):
         # A shifted grid needs one more tile to reach the far side.
         return (self.n_tilings, *[self.n_tiles + 1] * len(self._low))
 
-    def __call__(self, observations: Batch) -> Matrix:
+    def __call__(self, observations: BatchLike) -> Matrix:
         points = self._in_unit_box(observations) * self.n_tiles
         tilings = np.arange(self.n_tilings)
         columns = np.tile(tilings, (len(points), 1))
@@ -80,7 +80,7 @@ class Fourier(_BoxBasis):
     def _frequencies(self) -> IntArray:
         return np.indices([self.order + 1] * len(self._low)).reshape(len(self._low), -1).T[1:]
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         angles = self._in_unit_box(observations) @ (np.pi * self._frequencies().T)
         return np.cos(angles, out=angles)
 
@@ -106,7 +106,7 @@ class Polynomial(FeatureMap):
         axes = range(self.dimensions)
         return [list(itertools.combinations_with_replacement(axes, k + 1)) for k in range(self.degree)]
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         points = as_points(observations, self.dimensions)
         blocks = [math.prod(points[:, axes] for axes in np.transpose(terms)) for terms in self._terms()]
         return np.hstack(blocks)
@@ -143,7 +143,7 @@ class RandomFourier(FeatureMap):
         rng = as_generator(seed)
         return cls(rng.standard_normal(shape) / widths, rng.uniform(0, 2 * np.pi, shape[0]))
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         angles = as_points(observations, self.frequencies.shape[1]) @ self.frequencies.T + self.phases
         return np.cos(angles, out=angles) * math.sqrt(2 / len(self.phases))
 

@@ -12,7 +12,7 @@ from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, IntArray, Matrix
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_points, dense, indicator_matrix, require_few_enough
-from gym_lstd.spaces import Batch, Space
+from gym_lstd.spaces import BatchLike, Space
 from gym_lstd.storage.schema import stored
 
 
@@ -45,7 +45,7 @@ class Flatten(FeatureMap):
     columns: Sequence[int] | None = None
     labels: Sequence[str] | None = None
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         arrays = spaces.leaves(spaces.as_batch(observations, self.space))
         blocks = []
         for array, (_, leaf) in zip(arrays, spaces.leaf_spaces(self.space), strict=True):
@@ -84,10 +84,10 @@ class OneHot(FeatureMap):
             )
         require_few_enough(count_states(self.space))
 
-    def __call__(self, observations: Batch) -> Matrix:
+    def __call__(self, observations: BatchLike) -> Matrix:
         return indicator_matrix(self.indices(observations)[:, np.newaxis], count_states(self.space))
 
-    def indices(self, observations: Batch) -> IntArray:
+    def indices(self, observations: BatchLike) -> IntArray:
         """The column of each observation."""
         arrays = spaces.leaves(spaces.as_batch(observations, self.space))
         parts = [leaf for _, leaf in spaces.leaf_spaces(self.space)]
@@ -108,7 +108,7 @@ class Identity(FeatureMap):
 
     columns: Sequence[str]
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         return as_points(observations, len(self.columns))
 
     @property
@@ -123,10 +123,10 @@ class Lookup(FeatureMap):
 
     states: FloatArray
 
-    def __call__(self, observations: Batch) -> Matrix:
+    def __call__(self, observations: BatchLike) -> Matrix:
         return indicator_matrix(self.indices(observations)[:, np.newaxis], len(self.states) + 1)[:, :-1]
 
-    def indices(self, observations: Batch) -> IntArray:
+    def indices(self, observations: BatchLike) -> IntArray:
         """The column of each observation, or the number of columns if it has none."""
         count, points = len(self.states), as_points(observations, self.states.shape[1])
         labels = spaces.label_rows(np.vstack([self.states, points]))

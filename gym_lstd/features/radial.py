@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from gym_lstd.checks import FloatArray, Seed, as_count, as_generator, as_numbers, require_finite
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_bounds, as_points, require_few_enough
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import BatchLike
 from gym_lstd.storage.schema import stored
 
 # Below exp(-40) a bump is nothing beside its peak, and products of such numbers are slow subnormals.
@@ -59,7 +59,7 @@ class RBF(FeatureMap):
         terms = np.vstack([centres.T, np.full(len(centres), -0.5), -0.5 * np.vecdot(centres, centres)])
         return origin, terms / self.widths**2
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         origin, right = self._terms
         points = _embed(as_points(observations, len(origin)) - origin, self.scale, self.metric)
         left = np.ones((len(points), len(right)))
@@ -178,7 +178,7 @@ class ChainFeatures(FeatureMap):
     n_noise: int = 800
     n_rbf: int = 5
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         points = as_points(observations, 1 + self.n_noise)
         return np.hstack([self._bumps(points[:, 0]), points[:, 1:]])
 

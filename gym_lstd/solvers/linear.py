@@ -7,7 +7,7 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
-from gym_lstd.checks import FloatArray, Matrix
+from gym_lstd.checks import FloatArray, Matrix, is_sparse
 from gym_lstd.errors import SolverError, UnsupportedError
 from gym_lstd.solvers.operators import Operator, Product
 from gym_lstd.solvers.problem import Problem
@@ -121,7 +121,7 @@ def _regular(solution: FloatArray, singular: int, shift: float) -> FloatArray:
 
 def _is_sparse(A: Operator) -> bool:
     p = A.shape[0]
-    return bool(sparse.issparse(A.core) and p > 300 and (A.core.nnz < 0.01 * p**2 or p > 6000))
+    return bool(is_sparse(A.core) and p > 300 and (A.core.nnz < 0.01 * p**2 or p > 6000))
 
 
 def _sparse_terms(A: Operator) -> tuple[Matrix, FloatArray, FloatArray]:
@@ -133,7 +133,7 @@ def _sparse_terms(A: Operator) -> tuple[Matrix, FloatArray, FloatArray]:
 def _solve_updated(core: Matrix, left: FloatArray, right: FloatArray, target: FloatArray) -> FloatArray:
     """Solve `(core - left @ right.T) x = target` by Woodbury's identity, which keeps the factors sparse."""
     try:
-        solved = splu(core.tocsc()).solve(np.column_stack([target, left]))
+        solved = splu(sparse.csc_array(core)).solve(np.column_stack([target, left]))
         plain, bent = solved[:, 0], solved[:, 1:]
         return np.asarray(
             plain + bent @ np.linalg.solve(np.eye(left.shape[1]) - right.T @ bent, plain @ right)

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from scipy import sparse
 
-from gym_lstd.checks import FloatArray, IntArray, Matrix
+from gym_lstd.checks import FloatArray, IntArray, Matrix, is_sparse
 from gym_lstd.solvers.rows import Factors, Rows, rows_of, scale_rows
 
 CHUNK_ROWS = 2048
@@ -89,7 +88,7 @@ _SUMS = [field.name for field in fields(Moments) if field.name != "shift"]
 
 def total(parts: Sequence[Moments]) -> Moments:
     """The sum of some moments, about the first's shift; about none if any is sparse, so that it stays so."""
-    shift = next((part.shift for part in parts if sparse.issparse(part.z_d)), parts[0].shift)
+    shift = next((part.shift for part in parts if is_sparse(part.z_d)), parts[0].shift)
     parts = [part if part.shift is shift else part.about(shift) for part in parts]
     if len(parts) == 1:
         return parts[0]
@@ -103,7 +102,7 @@ def total(parts: Sequence[Moments]) -> Moments:
 def accumulate(rows: Rows, run: range, shift: FloatArray) -> Moments:
     """The moments of a run of rows, in chunks so that memory does not grow with its length."""
     size = _chunk_rows(len(shift))
-    size = 64 * CHUNK_ROWS if sparse.issparse(rows.phi) else size
+    size = 64 * CHUNK_ROWS if is_sparse(rows.phi) else size
     sums: list[Moments] = []
     for start in range(0, len(run), size):
         factors = rows.factors(run[start : start + size], shift)
@@ -147,7 +146,7 @@ def _floats(array: Matrix) -> Matrix:
 
 
 def _squares(matrix: Matrix, weights: FloatArray) -> Matrix:
-    if sparse.issparse(matrix):
+    if is_sparse(matrix):
         return _floats(weights @ matrix.multiply(matrix))
     if (weights == 1).all():
         return _floats(np.einsum("ij,ij->j", matrix, matrix))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from gym_lstd.checks import FloatArray, IntArray, Matrix
+from gym_lstd.checks import FloatArray, IntArray, Matrix, is_sparse
 from gym_lstd.solvers.problem import Problem
 from gym_lstd.solvers.rows import Rows, scale_rows
 
@@ -31,7 +31,7 @@ class RowNoise:
             episodes,
             rows.trace,
         )
-        centred = problem.intercept and not sparse.issparse(phi)
+        centred = problem.intercept and not is_sparse(phi)
         f = own.factors(range(len(index)), own.phi.mean(axis=0) if centred else np.zeros(phi.shape[1]))
         self._factors, self._weight = f, f.weights.sum()
         # Dividing by infinity leaves out a constant that is absent, or that has no finite value.
@@ -56,11 +56,11 @@ class RowNoise:
         errors = (errors - f.d0 * (f.z0 @ errors / self._constant)) / self._weight
         z = f.z[:, columns]
         terms, constant_terms, means = scale_rows(z, errors), f.z0 * errors, f.d0 @ z / self._constant
-        if not sparse.issparse(terms):
-            terms = terms - np.outer(constant_terms, means)
-            return np.asarray(terms.T @ terms)
-        cross = np.outer(means, constant_terms @ terms - means * (constant_terms @ constant_terms) / 2)
-        return np.asarray((terms.T @ terms).toarray() - cross - cross.T)
+        if is_sparse(terms):
+            cross = np.outer(means, constant_terms @ terms - means * (constant_terms @ constant_terms) / 2)
+            return np.asarray((terms.T @ terms).toarray() - cross - cross.T)
+        terms = terms - np.outer(constant_terms, means)
+        return np.asarray(terms.T @ terms)
 
 
 class FoldNoise:

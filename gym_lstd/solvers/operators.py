@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gym_lstd.checks import FloatArray, Matrix
+from gym_lstd.checks import FloatArray, Matrix, is_sparse
 
 Index: TypeAlias = NDArray[Any] | slice
 ALL = slice(None)
@@ -98,7 +98,7 @@ class Operator:
         """The entries in these rows and columns, as a new array."""
         if isinstance(self.core, Product):
             block = self.core.block(rows, columns)
-        elif sparse.issparse(self.core):
+        elif is_sparse(self.core):
             block = self.core[rows][:, columns].toarray()
         else:
             m, p = self.shape
@@ -111,7 +111,7 @@ class Operator:
 
     def bordered(self, rows: Index, columns: Index) -> Matrix:
         """`[[M, u], [v, 1]]`, such that the block is `M - outer(u, v)`. It is sparse if the core is."""
-        if not sparse.issparse(self.core):
+        if not is_sparse(self.core):
             block = self.block(rows, columns)
             matrix = np.zeros(np.add(block.shape, 1))
             matrix[:-1, :-1], matrix[-1, -1] = block, 1

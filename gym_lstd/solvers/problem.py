@@ -7,9 +7,8 @@ from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from gym_lstd.checks import FloatArray, IntArray, as_count, as_vector
+from gym_lstd.checks import FloatArray, IntArray, as_count, as_vector, is_sparse
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.solvers.moments import Moments
 from gym_lstd.solvers.operators import Operator, as_units
@@ -220,7 +219,7 @@ class Problem:
                 (d[own], f.d, f.d0, sums.z0_d, root),
             ):
                 np.outer(of_constant, -means / constant, out=out)
-                out += side.toarray() if sparse.issparse(side) else side
+                out += side.toarray() if is_sparse(side) else side
                 np.multiply(scale_rows(out, shares), scale, out=out)
             r.append((f.rewards - f.d0 * (sums.z0_r / constant)) * root)
         return z, d, np.concatenate(r) / np.sqrt(sums.weight)

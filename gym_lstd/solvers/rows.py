@@ -22,7 +22,7 @@ from gym_lstd.checks import (
 )
 from gym_lstd.errors import InvalidInputError
 
-MatrixLike: TypeAlias = ArrayLike | Matrix
+MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 Layout: TypeAlias = Literal["C", "F"]
 NEGLIGIBLE_DECAY = 1e-16
 

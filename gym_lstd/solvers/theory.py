@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from gym_lstd.checks import FloatArray, as_count, as_vector, require_finite
+from gym_lstd.checks import FloatArray, as_count, as_vector, is_sparse, require_finite
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.mdp import FiniteMDP, FinitePolicy, as_distribution
 from gym_lstd.solvers.problem import Problem
@@ -49,7 +48,7 @@ def asymptotic_problem(
     phi = as_matrix(phi, "phi")
     if phi.shape[0] != model.n_states:
         raise InvalidInputError(f"phi has {phi.shape[0]} rows. Pass one for each of {model.n_states} states.")
-    phi = phi.toarray() if sparse.issparse(phi) else phi.astype(np.float64)
+    phi = phi.toarray() if is_sparse(phi) else phi.astype(np.float64)
     require_finite(phi, "phi")
     if distribution is None:
         distribution = model.stationary_distribution(policy)

@@ -17,7 +17,7 @@ from gym_lstd.checks import (
     as_vector,
 )
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.spaces import Batch, Space
+from gym_lstd.spaces import Batch, BatchLike, Space
 from gym_lstd.storage.schema import stored
 from gym_lstd.transitions import checked, rearranging, tabular
 from gym_lstd.transitions.fields import PER_ROW, WHOLE, Fields
@@ -62,10 +62,10 @@ class Transitions(Fields):
 
     def __init__(
         self,
-        observations: Batch,
-        actions: Batch,
+        observations: BatchLike,
+        actions: BatchLike,
         rewards: ArrayLike,
-        next_observations: Batch,
+        next_observations: BatchLike,
         terminated: ArrayLike | None,
         truncated: ArrayLike | None = None,
         *,

@@ -8,7 +8,7 @@ import highspy
 import numpy as np
 from scipy import linalg, sparse
 
-from gym_lstd.checks import BoolArray, FloatArray, IntArray, Matrix
+from gym_lstd.checks import BoolArray, FloatArray, IntArray, Matrix, is_sparse
 from gym_lstd.errors import SolverError
 from gym_lstd.solvers.dantzig.programme import Basis, Point, Programme, Ray
 from gym_lstd.solvers.operators import Operator
@@ -94,7 +94,7 @@ class Highs:
     def _matrix(self) -> Matrix:
         """`[[M, u], [v, I]]`, such that the working set's block of A is `M - u @ v`."""
         A, (rows, columns) = self._programme.A, self._sets
-        least = FACTORED_FROM * (10 if sparse.issparse(A.core) else 1)
+        least = FACTORED_FROM * (10 if is_sparse(A.core) else 1)
         if not least <= len(self._basis.rows) == len(rows) == len(columns) or is_very_sparse(A):
             return A.bordered(rows, columns)
         # HiGHS is slow to factorise a dense basis, and deaf meanwhile. In this form it is triangular already.
@@ -106,7 +106,7 @@ class Highs:
     def _build(self) -> Model:
         programme, (rows, columns), matrix = self._programme, self._sets, self._matrix()
         m, n, border = matrix.shape[0], len(columns), matrix.shape[0] - len(rows)
-        if sparse.issparse(matrix):
+        if is_sparse(matrix):
             starts, index, entries = matrix.indptr, matrix.indices, matrix.data
         else:
             starts, index, entries = (
@@ -150,7 +150,7 @@ class Highs:
 
 def is_very_sparse(A: Operator) -> bool:
     """Whether HiGHS's sparse factors beat a dense table, as they do on large one-hot problems."""
-    return bool(sparse.issparse(A.core) and A.shape[1] > 600 and A.core.nnz < 16 * A.shape[1])
+    return bool(is_sparse(A.core) and A.shape[1] > 600 and A.core.nnz < 16 * A.shape[1])
 
 
 def _run(model: highspy.Highs, budget: int) -> highspy.HighsModelStatus:
