@@ -5,6 +5,7 @@ from scipy.signal import lfilter
 import gym_lstd
 from gym_lstd.features import auto_features
 from gym_lstd.features.auto import screened_coordinates
+from gym_lstd.features.base import dense
 from gym_lstd.features.screening import relevant_dimensions
 
 
@@ -50,5 +51,5 @@ def test_auto_features_ignore_the_chains_noise():
     batch = gym_lstd.collect("CorruptedChain-v0", None, 400, seed=0)
     features, changed = auto_features(batch), batch.observations.copy()
     changed[:, 1:] = 0
-    np.testing.assert_array_equal(features(changed), features(batch.observations))
-    assert np.linalg.matrix_rank(features(changed)) > 10
+    np.testing.assert_array_equal(dense(features(changed)), dense(features(batch.observations)))
+    assert np.linalg.matrix_rank(dense(features(changed))) > 10

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from gym_lstd.checks import Seed, as_count, as_gamma, as_generator
-from gym_lstd.data import read_log
 from gym_lstd.data.buffer import MAX_ROWS
 from gym_lstd.data.inputs import SourceLike, StatisticsLike
 from gym_lstd.errors import InvalidInputError
@@ -142,9 +141,7 @@ def _subjects(field: Field, evaluator: Evaluator) -> dict[str, Subject]:
     # The logger comes last, by when a stream has been read into the one sample that all share.
     for name, policy in sorted(field.policies.items(), key=lambda entry: entry[1] is None):
         with field.attempt(name):
-            subjects[name] = subject = evaluator.subject(policy)
-            if isinstance(subject.source, Transitions) and not isinstance(evaluator.source, Transitions):
-                evaluator.source = read_log(evaluator.source)  # once more, and not once for each policy
+            subjects[name] = evaluator.subject(policy)
     return {name: subjects[name] for name in field.policies}
 
 
