@@ -119,9 +119,8 @@ class Conditional:
         overall = errors.sum(axis=(0, 1)) / sizes.sum(axis=0)
         local = errors.sum(axis=1) / sizes - overall
         chance = errors.var(axis=1) * members.shape[1] / sizes**2
-        real = (1 - np.median(chance, axis=0) * _MEDIAN_SQUARE / (np.median(local**2, axis=0) + 1e-30)).clip(
-            0
-        )
+        expected, found = _MEDIAN_SQUARE * np.median(chance, axis=0), np.median(local**2, axis=0)
+        real = np.maximum(1 - expected / (found + 1e-30), 0)
         self._skew = overall + real * local
         noise[members] -= ((1 - real) * local)[:, np.newaxis]
         self._noise = noise
