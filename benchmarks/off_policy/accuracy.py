@@ -18,6 +18,8 @@ from benchmarks.off_policy.families import FAMILIES, GAMMA
 from benchmarks.off_policy.fqe import run_fqe
 from benchmarks.off_policy.truth import Case
 
+LEAST_RATIO = 0.05  # or one exact table would decide the geometric mean
+
 
 @dataclass
 class Scores:
@@ -73,12 +75,14 @@ def measure(case, seed):
 
 
 def beside_fqe(case, seed, result, python):
+    """Our per-state RMSE over FQE's best, how many states' intervals are right, and the CPU times."""
     truth = case.state_truth[1]
     fqe_values, fqe_seconds = run_fqe(case, seed, python)
     ours, *fqe = np.sqrt(np.mean((np.vstack([result["states"], fqe_values]) - truth) ** 2, axis=1))
     low, high = result["state intervals"]
     covered = float(np.mean((low <= truth) & (truth <= high) & np.isfinite(high)))
-    return ours, min(fqe), ours / min(fqe), covered, *(6 * fqe_seconds / each for each in result["seconds"])
+    speed_ups = [6 * fqe_seconds / seconds for seconds in result["seconds"]]
+    return max(ours / min(fqe), LEAST_RATIO), covered, result["seconds"][0], *speed_ups
 
 
 def main():
@@ -115,7 +119,7 @@ def main():
             case: beside_fqe(case, options.seeds[0], results[case][0], options.fqe_python) for case in cases
         }
         print_table(
-            ["states", "RMSE", "FQE's", "ratio", "intervals right", "rank's speed-up", "compare's"],
+            ["geometric means", "RMSE over FQE's", "intervals right", "rank, s", "its speed-up", "compare's"],
             [
                 (name, *np.exp(np.log([rows[c] for c in group]).mean(axis=0)))
                 for name, group in groups.items()

@@ -34,7 +34,9 @@ def ours(x, y, steps=STEPS):
 
 def scikit_learn(x, y, rate):
     passes = 2 * STEPS * 256 // len(x)
-    network = MLPRegressor(HIDDEN, batch_size=256, learning_rate_init=rate, max_iter=passes, random_state=0)
+    network = MLPRegressor(
+        hidden_layer_sizes=HIDDEN, batch_size=256, learning_rate_init=rate, max_iter=passes, random_state=0
+    )
     with warnings.catch_warnings(action="ignore"):
         return network.fit(x, y).predict
 

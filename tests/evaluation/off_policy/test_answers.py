@@ -190,3 +190,20 @@ def test_hidden_velocities_are_caught_by_the_step_before():
     value = estimate_value(Rule(lambda x: (x[:, 1] > 0) * 1), log, gamma=0.95)
     assert_right(value.start, truth, 25)
     assert "the step before explains" in str(value.diagnostics.concerns)
+
+
+def test_a_model_fills_the_gaps_in_a_table_whose_states_count_something():
+    rng = np.random.default_rng(0)
+
+    def step(stock, orders):
+        sold = np.minimum(stock + orders, rng.poisson(4, len(stock)))
+        return np.minimum(stock + orders - sold, 12), 5 * sold - 3 * orders
+
+    def logger(stock):
+        return np.where(rng.random(len(stock)) < 0.3, rng.integers(7, size=len(stock)), (4 - stock).clip(0))
+
+    target = Rule(lambda stock: (7 - stock).clip(0, 6))
+    truth = episodes(step, np.full(2000, 3), target.rule, 30).rewards.mean() * 30
+    result = evaluate(target, episodes(step, np.full(100, 3), logger, 30))
+    assert_right(result.mean_return, truth, 80)
+    assert "a learned model" in result.alternatives

@@ -22,11 +22,14 @@ from gym_lstd.evaluation.methods.off_policy.value_function import value_function
 from gym_lstd.features import Flatten
 from gym_lstd.features.auto import table_or_coordinates
 from gym_lstd.models import Model, TabularModel
+from gym_lstd.models.columns import as_matrix
+from gym_lstd.models.labels import find_labels
 from gym_lstd.policies import Policy
 from gym_lstd.transitions import Transitions
 
 _FEWEST_MODELLED, _MOST_COLUMNS = 100, 1000
-_WELL_COVERED, _FEW_EPISODES, _FEW_LABELS = 0.02, 10, 256
+_WELL_COVERED, _FEW_EPISODES, _FEW_ROWS = 0.02, 10, 200
+_ROWS_FOR_LABELS = 20_000
 _REPLAYED_STEPS = 60_000
 _STAND_IN_STARTS = 500
 _EXTRAPOLATION, _USUAL_ROWS = 0.03, 20_000
@@ -90,10 +93,25 @@ class Panel:
 
     def _is_thin(self, table: Opinion) -> bool:
         """Whether the table rests on pairs seen rarely or never, which a learned model could help with."""
-        has_gaps, space = table.diagnostics.uncovered > _WELL_COVERED, self.log.observation_space
-        if isinstance(space, Discrete) and (has_gaps or space.n > _FEW_LABELS):
-            return False  # states may be bare labels, of which others say nothing
-        return has_gaps or (table.start is not None and table.start.freedom < _FEW_EPISODES)
+        found = table.diagnostics
+        if found.uncovered > _WELL_COVERED:
+            return not self._has_bare_labels
+        is_noisy = found.effective_samples < _FEW_ROWS or (
+            table.start and table.start.freedom < _FEW_EPISODES
+        )
+        return bool(is_noisy) and not self._has_bare_labels
+
+    @cached_property
+    def _has_bare_labels(self) -> bool:
+        """Whether a state is one number that only names it, so that other states say nothing about it."""
+        log = self.log
+        if not isinstance(log.observation_space, Discrete):
+            return False
+        rows = self._rng(0).permutation(np.flatnonzero(log.has_target))[:_ROWS_FOR_LABELS]
+        causes = as_matrix((log.observations[rows], log.actions[rows]))
+        changes = (log.next_observations - log.observations) * log.next_known
+        effects = as_matrix((changes[rows], log.rewards[rows], log.terminated[rows]))
+        return bool(find_labels(causes, np.array([True, False]), effects)[0])
 
     def _model_free(self, target: Policy, estimand: Estimand, starts: Starts | None) -> Opinion:
         log, rng = self.log, self._rng(0)
