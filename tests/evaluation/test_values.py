@@ -52,7 +52,9 @@ def test_toy_text_values_are_recovered(env_id, epsilon, tolerance, off_policy):
     batch = collect(env, soft_optimal(model, 0.95, 0.3) if off_policy else target, 20_000, seed=0)
     value = estimate_value(target if off_policy else None, batch, gamma=0.95)
     truth = model.values(target, 0.95)
-    assert_start_value(value, model.start @ truth, tolerance)
+    # Off-policy, the interval allows for a step unlike any seen, such as a slip off the cliff.
+    assert_start_value(value, model.start @ truth, tolerance + off_policy * np.ptp(batch.rewards) / 200)
+    assert value.start_value == pytest.approx(model.start @ truth, abs=tolerance)
     assert rmse(value(batch.observations), truth[batch.observations]) < tolerance * 2
     if off_policy:
         exact = model.q_values(target, 0.95)[batch.observations, batch.actions]

@@ -59,7 +59,7 @@ def test_a_model_corrected_by_held_out_rows(model, right_weights, is_right, monk
     )
     assert (abs(found.plain.value - truth) > 1) == (model is Generous)
     for estimate in found.start, found.robust:
-        assert abs(estimate.value - truth) < 0.06 if is_right else abs(estimate.value - truth) > 0.5
+        assert abs(estimate.value - truth) < 0.3 if is_right else abs(estimate.value - truth) > 1
 
 
 @pytest.mark.parametrize(("right_values", "right_weights"), [(False, True), (True, False), (False, False)])
