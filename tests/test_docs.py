@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # A block of Python, and the block of text that directly follows it if the page shows its output.
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
-END_OF_BLOCK = "\f"
+END_OF_BLOCK = "\f\n"
 
 
 def name(path):
@@ -33,7 +33,7 @@ def test_code_in_the_docs_runs_and_prints_what_is_shown(page, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
     blocks, script = BLOCK.findall(page.read_text("utf-8")), tmp_path / "page.py"
-    script.write_text("".join(f"{code}print({END_OF_BLOCK!r})\n" for code, _ in blocks), "utf-8")
+    script.write_text("".join(f"{code}print(end={END_OF_BLOCK!r})\n" for code, _ in blocks), "utf-8")
     runpy.run_path(str(script), run_name="__main__")
     trains = any(".learn(" in code for code, _ in blocks)
     for (_, shown), printed in zip(blocks, capsys.readouterr().out.split(END_OF_BLOCK), strict=False):
