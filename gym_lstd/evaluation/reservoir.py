@@ -11,7 +11,7 @@ from gym_lstd.spaces import Space
 from gym_lstd.transitions import Transitions
 
 _MOST_ROWS = 1_000_000
-_MOST_BYTES = 100_000_000  # of observations
+_MOST_BYTES = 50_000_000  # of observations
 _FEWEST_ROWS = 20_000
 _BLOCK_ROWS = 10_000
 
@@ -24,7 +24,7 @@ def most_rows(space: Space) -> int:
 
 def shard_rows(space: Space) -> int:
     """How many rows of a stream are scored together."""
-    return most_rows(space) // 2
+    return max(most_rows(space) // 5, _FEWEST_ROWS)
 
 
 def in_shards(batches: Iterable[Transitions]) -> Iterator[Transitions]:
@@ -69,5 +69,7 @@ class Reservoir:
         return twin
 
     def contents(self) -> tuple[Transitions, IntArray]:
-        batches, units, _ = zip(*self._parts, strict=True)
-        return Transitions.concatenate(batches), np.concatenate(units)
+        if len(self._parts) > 1:
+            batches, units, keys = zip(*self._parts, strict=True)
+            self._parts = [(Transitions.concatenate(batches), np.concatenate(units), np.concatenate(keys))]
+        return self._parts[0][:2]

@@ -21,7 +21,7 @@ from gym_lstd.solvers import Fit, RidgeLSTD
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Ending, Transitions
 
-_ROWS_FITTED = 30_000
+_ROWS_FITTED, _NUMBERS_FITTED = 30_000, 2_000_000
 _FOLDS = 8
 _MODEL_FOLDS = 2
 _RIDGES = np.array([1, 0.1, 1e-2, 1e-3, 1e-4, 1e-5])
@@ -34,7 +34,7 @@ _LARGEST_TABLE = 600
 _MOST_ACTION_COLUMNS = 300
 _FEWEST_MODEL_ROWS = 4000
 _IMAGINED_PER_EPISODE = 16
-_IMAGINED_AT_ONCE = 400_000
+_NUMBERS_IMAGINED = 3_000_000  # at once
 _REPEATS = 3
 
 
@@ -151,7 +151,10 @@ class Forecaster:
             some.observations, some.masks if policy.needs_masks else None, rng
         )
         self.has_critic = self.can_ask and policy.critic(some.observations, rng) is not None
-        parts = np.flatnonzero(self.batch.starts)[self.batch.episodes] // _ROWS_FITTED
+        self._size = sum(array[0].size for array in spaces.leaves(some.observations))
+        parts = np.flatnonzero(self.batch.starts)[self.batch.episodes] // min(
+            _ROWS_FITTED, max(_NUMBERS_FITTED // self._size, 2000)
+        )
         self._parts = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(parts)) + 1)
 
     def quick(self) -> list[Forecast]:
@@ -170,11 +173,10 @@ class Forecaster:
         return np.asarray(self.policy.critic(observations, self.rng))
 
     def _dictionary(self, batch: Transitions) -> Dictionary | None:
-        size = sum(array[0].size for array in spaces.leaves(batch.observations))
-        if size > _MOST_COORDINATES:
+        if self._size > _MOST_COORDINATES:
             return None
         found: FeatureMap = Flatten(batch.observation_space)
-        if spaces.is_discrete(batch.observation_space) or size > _FEW_COORDINATES:
+        if spaces.is_discrete(batch.observation_space) or self._size > _FEW_COORDINATES:
             found = table_or_coordinates(batch)
         if not isinstance(found, Flatten):
             return Dictionary(found, found) if len(found.names) <= _LARGEST_TABLE else None
@@ -194,7 +196,7 @@ class Forecaster:
 
     def _by_start(self) -> list[Forecast]:
         """Each episode as one step, from its start to its whole return."""
-        count = min(len(self.scores), _ROWS_FITTED)
+        count = min(len(self.scores), len(self._parts[0]))
         starts, space = spaces.take(self.starts, slice(count)), self.batch.observation_space
         batch = Transitions(
             *(starts, np.zeros(count, np.int64), self.scores[:count], starts, None),
@@ -236,7 +238,7 @@ class Forecaster:
         def at(observations: Batch) -> FloatArray:
             """Each start goes to the next model in turn, as each episode went to the next fold."""
             total = spaces.batch_length(observations)
-            returns, at_once = np.empty(total), max(_IMAGINED_AT_ONCE // n_steps, 1)
+            returns, at_once = np.empty(total), max(_NUMBERS_IMAGINED // ((self._size + 8) * n_steps), 1)
             order = np.argsort(np.arange(total) % _MODEL_FOLDS, kind="stable")
             for rows in np.split(order, range(at_once, total, at_once)):
                 starts, members = spaces.take(observations, rows), rows % _MODEL_FOLDS
