@@ -56,9 +56,7 @@ def mixed_transitions():
 def write(folder):
     folder.mkdir(exist_ok=True)
     car = gym_lstd.collect("MountainCar-v0", None, 200, seed=0, env_kwargs={"max_episode_steps": 20})
-    car = gym_lstd.Transitions(
-        **car.columns() | {"rewards": car.observations[:, 0]}, observation_space=car.observation_space
-    )
+    car = car.replace(rewards=car.observations[:, 0], names=["place", "speed"])
     lake = gym_lstd.collect("FrozenLake-v1", None, 300, seed=0, env_kwargs={"desc": ["SF", "FG"]})
     points = np.array([[-0.5, 0.0], [-0.55, 0.004], [-0.45, -0.006]])
 
@@ -70,7 +68,18 @@ def write(folder):
     policy.coverage = Coverage(
         np.array([[True, False, True]]), np.zeros((len(policy.weights), 1)), np.zeros(1)
     )
-    samples = {"transitions": mixed_transitions(), "value": value, "table": table, "policy": policy}
+    result = gym_lstd.evaluate(
+        None, car, events={"left": lambda one: one.observations[-1, 0] < -0.5}, features=f.Polynomial(2)
+    )
+    modelled = gym_lstd.estimate_value(lambda state: 2 * int(state[1] > 0), car, 0.5)
+    samples = {
+        "result": result,
+        "modelled": modelled,
+        "transitions": mixed_transitions(),
+        "value": value,
+        "table": table,
+        "policy": policy,
+    }
     for name, sample in samples.items():
         sample.save(folder / f"{name}.npz")
     expected = {
@@ -79,6 +88,11 @@ def write(folder):
         "interval": value.interval(),
         "table": table([0, 1, 2]).tolist(),
         "table_q": table.q([0, 1], [0, 3]).tolist(),
+        "mean_return": result.mean_return.interval(),
+        "left": result.events["left"].interval(),
+        "cvar": result.cvar(0.3).value,
+        "timed": result.value(points, 7).tolist(),
+        "modelled": np.ravel(modelled.interval_at(points)).tolist(),
         "policy": policy.q_values(points).tolist(),
     }
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

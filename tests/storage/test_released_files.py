@@ -13,7 +13,7 @@ import gym_lstd
 import gym_lstd.control
 import gym_lstd.evaluation
 from gym_lstd.features import FeatureMap
-from gym_lstd.storage.schema import KINDS, VERSION
+from gym_lstd.storage.schema import KINDS, RETIRED, VERSION
 
 FILES = Path(__file__).parent / "files"
 
@@ -31,6 +31,19 @@ def test_old_files_predict_what_they_did(version):
         "table_q": table.q([0, 1], [0, 3]),
         "policy": gym_lstd.load(folder / "policy.npz").q_values(expected["points"]),
     }
+    if version > 1:
+        result, modelled = (gym_lstd.load(folder / f"{name}.npz") for name in ("result", "modelled"))
+        found |= {
+            "mean_return": result.mean_return.interval(),
+            "left": result.events["left"].interval(),
+            "cvar": result.cvar(0.3).value,
+            "timed": result.value(expected["points"], 7),
+        }
+        # Its network runs in float32.
+        np.testing.assert_allclose(
+            np.ravel(modelled.interval_at(expected["points"])), expected["modelled"], rtol=1e-3
+        )
+        assert [len(episode) for episode in result.episodes] == [20] * 10
     for name, numbers in found.items():
         np.testing.assert_allclose(numbers, expected[name], rtol=1e-6, err_msg=name)
     assert "start value" in repr(value)
@@ -44,10 +57,10 @@ def test_old_files_predict_what_they_did(version):
 
 def test_the_samples_hold_every_kind():
     kinds = set()
-    for path in (FILES / f"v{VERSION}").glob("*.npz"):
+    for path in FILES.glob("v*/*.npz"):
         with zipfile.ZipFile(path) as archive:
             kinds |= set(re.findall(r'"kind": "(\w+)"', archive.read("gym_lstd.json").decode()))
-    assert kinds - {"array", "float", "tuple", "dict"} == set(KINDS)
+    assert kinds - {"array", "float", "tuple", "dict"} == {*KINDS, *RETIRED}
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -70,5 +83,5 @@ def test_every_feature_map_of_the_library_has_a_kind():
 def test_the_manual_lists_the_schema():
     page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text("utf-8")
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.MULTILINE))
-    for name, kind in KINDS.items():
+    for name, kind in (KINDS | RETIRED).items():
         assert tuple(rows[name].split(", ")) == kind.fields
