@@ -34,10 +34,16 @@ PEER_STEPS = 3000
 
 
 def seconds_a_step(model, env_id, n_envs, deterministic, length):
-    env, count = make_vec_env(env_id, n_envs, seed=0), n_envs * max(round(PEER_STEPS / length / n_envs), 1)
+    env, count = make_vec_env(env_id, n_envs, seed=0), n_envs * max(round(PEER_STEPS / length / n_envs), 3)
     play = partial(evaluate_policy, model, env, count, deterministic, return_episode_rewards=True)
     seconds, (_, lengths) = cpu_seconds(play)
     return seconds / sum(lengths)
+
+
+def episodes_for_as_narrow(result):
+    counts = np.arange(2, 200_000)
+    widths = 2 * stats.t.ppf(0.975, counts - 1) * result.returns.std(ddof=1) / np.sqrt(counts)
+    return counts[np.argmax(widths <= np.ptp(result.mean_return.interval()))]
 
 
 def measure(folder, run, index, deterministic):
@@ -45,11 +51,8 @@ def measure(folder, run, index, deterministic):
     model = algorithm.load(checkpoints(folder, run)[index], device="cpu")
     evaluate = partial(gym_lstd.evaluate, model, env_id, deterministic=deterministic, progress=False)
     times, results = zip(*(cpu_seconds(partial(evaluate, seed=seed)) for seed in SEEDS), strict=True)
-    width = np.median([np.ptp(result.mean_return.interval()) for result in results])
-    spread = np.concatenate([result.returns for result in results]).std(ddof=1)
     length = np.mean([len(episode) for result in results for episode in result.episodes])
-    counts = np.arange(2, 200_000)
-    needed = counts[np.argmax(2 * stats.t.ppf(0.975, counts - 1) * spread / np.sqrt(counts) <= width)]
+    needed = np.mean([episodes_for_as_narrow(result) for result in results])
     peers = [needed * length * seconds_a_step(model, env_id, n, deterministic, length) for n in (1, 8)]
     ours = float(np.median(times))
     return f"{env_id}, {'deterministic' if deterministic else 'sampling'}", ours, *(ours / t for t in peers)
