@@ -34,7 +34,9 @@ PEER_STEPS = 3000
 
 
 def seconds_a_step(model, env_id, n_envs, deterministic, length):
-    env, count = make_vec_env(env_id, n_envs, seed=0), n_envs * max(round(PEER_STEPS / length / n_envs), 3)
+    # With its default render mode, LunarLander would simulate its exhaust too.
+    env = make_vec_env(env_id, n_envs, seed=0, env_kwargs={"render_mode": None})
+    count = n_envs * max(round(PEER_STEPS / length / n_envs), 3)
     play = partial(evaluate_policy, model, env, count, deterministic, return_episode_rewards=True)
     seconds, (_, lengths) = cpu_seconds(play)
     return seconds / sum(lengths)
