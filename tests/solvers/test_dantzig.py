@@ -2,6 +2,7 @@ import _thread
 import pickle
 import subprocess
 import sys
+import signal
 import threading
 
 import numpy as np
@@ -219,7 +220,10 @@ def test_work_cut_into_slices_reaches_the_same_optimum(transitions, monkeypatch)
         assert_optimal(problem.A.toarray(), problem.b, fit)
 
 
-def test_ctrl_c_does_not_wait_for_highs(transitions, monkeypatch):
+def test_ctrl_c_does_not_wait_for_highs(transitions, monkeypatch, request):
+    # A background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     released, outcomes = threading.Event(), []
 
     def deaf_run(model):

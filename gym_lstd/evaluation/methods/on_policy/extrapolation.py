@@ -82,7 +82,7 @@ def _is_table(features: FeatureMap) -> bool:
 
 def _excess(sample: Sample, weights: FloatArray, errors: FloatArray) -> float:
     """The square of a weighted sum, less what chance explains."""
-    centred = errors - (weights != 0) @ errors / np.count_nonzero(weights)
+    centred = errors - (weights != 0) @ errors / (np.count_nonzero(weights) or 1)
     chance = sample.weighted_sum(weights, centred).standard_error ** 2
     return max(float(weights @ errors) ** 2 - _CHANCE * chance, 0.0)
 
