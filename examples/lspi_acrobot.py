@@ -5,12 +5,12 @@ import sys
 import matplotlib.pyplot as plt
 
 from gym_lstd.control import growing_lspi
-from gym_lstd.report.plots import plot_lspi
+from gym_lstd.report import plot_lspi
 
 SIZE = (
     {"n_steps": 1200, "steps_per_round": 600, "max_iterations": 1}
     if "--quick" in sys.argv
-    else {"n_steps": 5000}
+    else {"n_steps": 3000}
 )
 
 

@@ -1,8 +1,8 @@
 """How good LSPI's policies are, with D-LSTD and with ridge on the same data.
 
-    python -m benchmarks.control.quality [chain] [pendulum] [mountain-car] [cartpole] [acrobot] [acrobot-ppo]
+    python -m benchmarks.control.quality [chain] [pendulum] [mountain-car] [cartpole] [acrobot-ppo]
 
-All tasks take about 13 CPU minutes. The defaults were tuned on seeds below 20.
+The defaults were tuned on seeds below 20.
 """
 
 import sys
@@ -13,7 +13,6 @@ import numpy as np
 
 import gym_lstd
 from benchmarks.harness import cpu_seconds, print_table
-from gym_lstd.control import growing_lspi
 from gym_lstd.features import RBF
 from gym_lstd.solvers import LSTD, DantzigLSTD, RidgeLSTD
 
@@ -129,18 +128,6 @@ def swings_up(predict, seed):
     return episode_totals("Acrobot-v1", predict, 20, seed)[0].mean() >= -100
 
 
-def lspi_steps(solver, seed, limit=8000):
-    solved = []
-
-    def unsolved(last_round):
-        if swings_up(last_round.result.policy.predict, seed):
-            solved.append(last_round.n_steps)
-        return not solved
-
-    growing_lspi("Acrobot-v1", 0.99, limit, solver=solver, callback=unsolved, seed=seed, progress=False)
-    return solved[0] if solved else np.inf
-
-
 def ppo_steps(tuned, seed, limit=60_000):
     """With SB3's defaults, or with the settings that rl-zoo3 tuned for Acrobot."""
     from stable_baselines3 import PPO
@@ -171,16 +158,12 @@ def steps_table(learners):
     print_table(header, (row(*each) for each in learners.items()))
 
 
-def acrobot():
-    steps_table({name: partial(lspi_steps, solver) for name, solver in SOLVERS.items()})
-
-
 def acrobot_ppo():
     steps_table({"PPO, defaults": partial(ppo_steps, False), "PPO, rl-zoo3": partial(ppo_steps, True)})
 
 
 if __name__ == "__main__":
-    tasks = (chain, pendulum, mountain_car, cartpole, acrobot, acrobot_ppo)
+    tasks = (chain, pendulum, mountain_car, cartpole, acrobot_ppo)
     by_name = {task.__name__.replace("_", "-"): task for task in tasks}
     for name in sys.argv[1:] or by_name:
         by_name[name]()

@@ -29,6 +29,9 @@ def lspi(
     action_grid: Annotated[
         int | None, Option(metavar="N", help="For continuous actions, the levels in each dimension.")
     ] = None,
+    horizon: Annotated[
+        int | None, Option(metavar="N", help="The steps of an episode that count; by default the time limit.")
+    ] = None,
     max_iterations: Annotated[int | None, Option(metavar="N", help="The most iterations of one run.")] = None,
     as_json: o.Json = False,
     force: o.Force = False,
@@ -37,7 +40,7 @@ def lspi(
     """Learn a policy by least-squares policy iteration.
 
     It learns from --data alone, or in --env by collecting and improving in turn. The saved policy is a
-    POLICY for the other commands.
+    POLICY for the other commands. From --data it also estimates the gain over the policy that made the log.
 
     \b
     Example:
@@ -49,9 +52,11 @@ def lspi(
         raise BadParameter("--steps and --env-kwargs apply to --env only.")
     with answering(as_json) as answer:
         from gym_lstd import control
+        from gym_lstd.control.result import NO_GOAL
+        from gym_lstd.summary.results import plain
 
         source = inputs.source()
-        shared = o.given(action_grid=action_grid, max_iterations=max_iterations, seed=seed)
+        shared = o.given(horizon=horizon, action_grid=action_grid, max_iterations=max_iterations, seed=seed)
         shared["progress"] = False if quiet else None
         if data:
             result = control.lspi(source, gamma, **shared)
@@ -71,6 +76,14 @@ def lspi(
             f"Status: {result.status}. Kept iteration {result.best + 1} of {count}, "
             f"with {best.n_active:,} weights in use at lambda {result.lam:.3g}"
         )
+        answer.lines.append(repr(result.policy))
+        # A growing batch has no one logger to compare with.
+        concerns = result.concerns if data else [] if result.goal_seen else [NO_GOAL]
+        answer.values |= {"goal_seen": result.goal_seen, "concerns": concerns}
+        if data:
+            answer.values["gain"] = plain(result.gain, level=0.95)
+            answer.lines.append(f"Gain over the logger: {result.gain_in_words}")
+        answer.lines += concerns
         answer.wrote("saved", save)
 
 

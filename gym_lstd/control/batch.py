@@ -1,64 +1,24 @@
 """Least-squares policy iteration on a fixed batch."""
 
-import numbers
-from dataclasses import dataclass, field
-
-import numpy as np
 from numpy.typing import ArrayLike
 
-from gym_lstd.checks import Seed, as_count, as_gamma, as_generator
-from gym_lstd.control.codings import Coding, LookAhead, SharedTerms, Table
-from gym_lstd.control.experience import Experience
-from gym_lstd.control.iteration import Iteration, Run, Status
-from gym_lstd.control.policy import Available, LSPIPolicy
-from gym_lstd.control.selection import Judge, search
+from gym_lstd.checks import Seed, as_gamma, as_generator
+from gym_lstd.control.learner import Learner
+from gym_lstd.control.policy import Available
+from gym_lstd.control.result import LSPIResult
 from gym_lstd.data.inputs import SourceLike, resolve
-from gym_lstd.errors import InvalidInputError, UnsupportedError
+from gym_lstd.errors import InvalidInputError
+from gym_lstd.evaluation.estimand import checked_horizon
 from gym_lstd.features.base import FeaturesLike
-from gym_lstd.progress import progress_bar
-from gym_lstd.solvers import LSTD, DantzigLSTD, Estimator, Fit
+from gym_lstd.solvers import Estimator
 from gym_lstd.transitions import Transitions
-
-_DAMPING = 0.15
-_MAX_LOOKAHEAD_ENTRIES = 200_000_000
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A coding and a lambda that were tried, with the highest simulated return among their iterates."""
-
-    coding: str
-    lam: float
-    score: float
-
-
-@dataclass(frozen=True, eq=False)
-class LSPIResult:
-    """What `lspi` found.
-
-    Attributes:
-        policy: that of `history[best]`.
-        status: "converged" if the policy stopped changing, "cycled" if it came back to an earlier one,
-            and "limit" if `max_iterations` ended the run.
-        history: every iteration of the run that won.
-        coding: how actions entered the features: "table", "shared" or "lookahead".
-        lam: the run's lambda.
-        trials: the runs that it beat and itself, if lambda was searched for.
-    """
-
-    policy: LSPIPolicy
-    status: Status
-    history: tuple[Iteration, ...] = field(repr=False)
-    best: int
-    coding: str
-    lam: float
-    trials: tuple[Trial, ...] = field(default=(), repr=False)
 
 
 def lspi(
     batch: SourceLike,
     gamma: float | None = None,
     *,
+    horizon: int | None = None,
     features: FeaturesLike = "auto",
     solver: Estimator | None = None,
     action_grid: ArrayLike | None = None,
@@ -72,88 +32,48 @@ def lspi(
 ) -> LSPIResult:
     """Learn a policy from logged transitions by LSPI (Lagoudakis and Parr, 2003).
 
-    A run that converges at a given lambda returns its last iterate. Otherwise the best is returned: the one
-    with the highest return on episodes stitched together from the batch. The same rule chooses lambda.
+    By default it begins with the logger's likeliest action, and improves on it with transitions that a model
+    of the log imagines. With few states, a `lam` or `lookahead`, it iterates on the logged rows. Given
+    `features`, it tries both. Print the result to see its `gain` over the logger, and any `concerns`.
 
     Args:
         batch: `Transitions`, a replay buffer or a Minari dataset.
+        horizon: the steps of an episode that count, by default the log's time limit. Iterates and the gain
+            are measured over them. If given, it caps `gamma` at `1 - 1 / horizon`, which is then the default.
         features: "auto", a feature map, or a function of a batch of observations. They describe the state.
         solver: an estimator, by default `DantzigLSTD()`. Without a `lam`, lambda is chosen from the data.
         action_grid: for Box actions, the number of levels per dimension, or a list of actions.
         available: a function from a batch of observations to flags of shape (n, actions).
-        lookahead: read the features at each action's expected next state. By default both ways are tried
-            when lambda is searched for, and it is off otherwise.
-        damping: the share of each next value that is held at its previous estimate; by default 0.15,
-            and 0 without regularisation.
-        pessimistic: avoid actions that were not tried in similar states, and count a simulated episode that
-            leaves the data as the worst. An action that was never tried at all is avoided either way.
+        lookahead: on the logged rows, read the features at each action's expected next state. By default
+            both ways are tried when lambda is searched for, and it is off otherwise.
+        damping: the share of each next value that is held at its previous estimate; by default 0.02 in a
+            model, 0.15 on the logged rows, and 0 without regularisation.
+        pessimistic: keep to states and actions like the log's, and hold out a sixth of the episodes to
+            measure the gain on. An action that was never tried at all is avoided either way.
     """
-    gamma, max_iterations = as_gamma(gamma), as_count(max_iterations, "max_iterations")
-    solver = DantzigLSTD() if solver is None else solver
-    _check_settings(solver, available, damping)
-    experience = Experience(
-        _logged(batch), gamma, features, action_grid, available, pessimistic, as_generator(seed)
+    learner = Learner(
+        gamma=planning_gamma(gamma, horizon),
+        horizon=checked_horizon(horizon),
+        features=features,
+        solver=solver,
+        action_grid=action_grid,
+        available=available,
+        lookahead=lookahead,
+        damping=damping,
+        pessimistic=pessimistic,
+        max_iterations=max_iterations,
+        progress=progress,
     )
-    if experience.is_table and not solver.lam:
-        # A table cannot generalise, so a penalty would only bias it.
-        solver = LSTD()
-    # With nothing to bootstrap the task is a regression, which the estimator's own criterion suits.
-    searching = solver.lam is None and bool(experience.discounts.any())
-    codings = _codings(experience, solver, lookahead, searching)
-    judge = Judge(experience)
-
-    def start(coding: Coding, first: Fit) -> Run:
-        share = (_DAMPING if first.lam else 0.0) if damping is None else float(damping)
-        return Run(coding, solver, first, share, max_iterations)
-
-    with progress_bar("policy iteration", None if searching else max_iterations, progress) as bar:
-        if searching:
-            run, best, tried = search(codings, solver, start, judge, bar.update)
-        else:
-            run, tried = start(codings[0], solver.fit(codings[0].first)), []
-            while run.status is None:
-                run.step()
-                bar.update()
-            best = run.history[-1] if run.status == "converged" else judge.best(run.history)
-    assert run.status is not None
-    trials = tuple(Trial(r.coding.name, r.lam, float(np.nanmax([i.score for i in r.history]))) for r in tried)
-    history = tuple(run.history)
-    return LSPIResult(best.policy, run.status, history, history.index(best), run.coding.name, run.lam, trials)
-
-
-def _logged(batch: SourceLike) -> Transitions:
-    _, source = resolve(None, batch)
-    if not isinstance(source, Transitions):
+    _, log = resolve(None, batch)
+    if not isinstance(log, Transitions):
         raise InvalidInputError(
             "lspi learns from logged transitions. Pass gym_lstd.collect(env), or call growing_lspi(env)."
         )
-    return source if source.has_target.all() else source[source.has_target]
+    return learner.fit(log, as_generator(seed))
 
 
-def _check_settings(solver: object, available: object, damping: object) -> None:
-    if not isinstance(solver, Estimator):
-        raise InvalidInputError(f"solver is {solver!r}. Pass an estimator instance, such as DantzigLSTD().")
-    if available is not None and not callable(available):
-        raise InvalidInputError("available must be a function from a batch of observations to action flags.")
-    if damping is not None and not (isinstance(damping, numbers.Real) and 0 <= float(damping) <= 1):
-        raise InvalidInputError(f"damping is {damping!r}. Pass a share from 0 to 1, or None.")
-
-
-def _codings(
-    experience: Experience, solver: Estimator, lookahead: bool | None, searching: bool
-) -> list[Coding]:
-    codings: list[Coding] = []
-    fits = experience.allowed.size * experience.phi.shape[1] <= _MAX_LOOKAHEAD_ENTRIES
-    if lookahead or (lookahead is None and searching and fits):
-        dynamics, expected = experience.regression
-        if dynamics and expected is not None:
-            codings.append(LookAhead(experience, dynamics, expected))
-        elif lookahead:
-            raise UnsupportedError(
-                "lookahead needs continuous observations, and these have none. Leave it out."
-            )
-    if not lookahead:
-        codings.append(
-            Table(experience) if experience.is_table and not solver.lam else SharedTerms(experience)
-        )
-    return codings
+def planning_gamma(gamma: float | None, horizon: int | None) -> float:
+    """The discount of a policy that has no clock, and looks no farther ahead than the horizon."""
+    if (steps := checked_horizon(horizon)) is None:
+        return as_gamma(gamma)
+    return min(1.0 if gamma is None else as_gamma(gamma), 1 - 1 / steps)

@@ -31,7 +31,7 @@ class Coverage:
 
     def __call__(self, phi: Matrix) -> BoolArray:
         """Shape (n, actions)."""
-        if self.directions is None:
+        if self.directions is None or self.offsets is None:
             return np.asarray(phi @ self.tried > 0)
         return np.asarray(self.tried[(phi @ self.directions + self.offsets).argmax(axis=1)])
 

@@ -2,18 +2,20 @@
 
 import numbers
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypedDict, Unpack
+from dataclasses import dataclass, field, replace
+from typing import TypedDict, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gym_lstd import spaces
-from gym_lstd.checks import BoolArray, Seed, as_count, as_gamma, as_generator
-from gym_lstd.control.actions import candidate_actions
-from gym_lstd.control.batch import LSPIResult, lspi
-from gym_lstd.control.policy import Available, LSPIPolicy, available_actions
-from gym_lstd.data import ReplayBuffer, collect
+from gym_lstd.checks import BoolArray, Seed, as_count, as_generator
+from gym_lstd.control.actions import ActionArray, candidate_actions
+from gym_lstd.control.batch import planning_gamma
+from gym_lstd.control.learner import Learner
+from gym_lstd.control.policy import Available, LSPIPolicy, allowed_actions, available_actions
+from gym_lstd.control.result import LSPIResult
+from gym_lstd.data import collect
 from gym_lstd.data.inputs import SourceLike, resolve, source_spaces
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.auto import screened_coordinates
@@ -23,9 +25,9 @@ from gym_lstd.policies import Policy, sample_actions
 from gym_lstd.progress import progress_bar
 from gym_lstd.solvers import Estimator
 from gym_lstd.spaces import Batch
-from gym_lstd.transitions import Transitions
+from gym_lstd.transitions import Ending, Transitions
 
-_SHORTEST_ROUND = 1000
+_SHORTEST_ROUND = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +36,13 @@ class Round:
 
     Attributes:
         n_steps: environment steps so far.
-        mean_return: of this round's episodes, undiscounted and with exploration; NaN if none ended.
+        mean_return: of this round's whole episodes, undiscounted and with exploration; NaN if none ended.
         result: of `lspi` on all the steps so far.
     """
 
     n_steps: int
     mean_return: float
-    result: LSPIResult
+    result: LSPIResult = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class GrowingResult:
 class LSPIOptions(TypedDict, total=False):
     """The arguments that are passed on to `lspi`."""
 
+    horizon: int | None
     features: FeaturesLike
     solver: Estimator | None
     action_grid: ArrayLike | None
@@ -69,19 +72,26 @@ class LSPIOptions(TypedDict, total=False):
 class _Explorer(Policy):
     """Takes an action that is untried here if there is one, and is otherwise epsilon-greedy."""
 
-    actions: NDArray[Any]
+    actions: ActionArray
     available: Available | None
     guide: LSPIPolicy | None = None
     epsilon: float = 1.0
+    needs_masks: bool = False
 
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
-        options = available_actions(observations, len(self.actions), self.available)
-        chosen = sample_actions(options.astype(float), rng)
-        if self.guide:
-            chosen = np.where(rng.random(len(chosen)) < self.epsilon, chosen, self.guide.choose(observations))
-            untried = options & _untried(self.guide, observations)
-            chosen = np.where(untried.any(axis=1), sample_actions(untried.astype(float), rng), chosen)
-        return self.actions[chosen]
+        options = allowed_actions(observations, None, len(self.actions), None, self.available, masks)
+        actions = self.actions[sample_actions(options.astype(float), rng)]
+        if not self.guide:
+            return actions
+        if steering := self.guide.steering:
+            drawn = rng.uniform(steering.low, steering.high, (len(actions), len(steering.low)))
+            actions = drawn.reshape(actions.shape).astype(actions.dtype)
+        guided = rng.random(len(actions)) >= self.epsilon
+        actions[guided] = self.guide.act(observations, rng, masks)[guided]
+        untried = options & _untried(self.guide, observations)
+        if (curious := untried.any(axis=1)).any():
+            actions[curious] = self.actions[sample_actions(untried[curious].astype(float), rng)]
+        return actions
 
 
 def growing_lspi(
@@ -105,56 +115,58 @@ def growing_lspi(
 
     Args:
         env: an environment id, an `Env`, a `VectorEnv` or a Stable-Baselines3 `VecEnv`.
-        steps_per_round: by default 1,000, or a quarter of the steps so far if that is more.
+        steps_per_round: by default 500, or a third of the steps so far if that is more.
         callback: gets each `Round`, and returns False to stop.
         options: passed to `lspi`, such as `features`, `solver`, `action_grid` and `available`.
     """
-    gamma, n_steps, rng = as_gamma(gamma), as_count(n_steps, "n_steps"), as_generator(seed)
+    options.setdefault("pessimistic", False)
+    learner = Learner(planning_gamma(gamma, options.get("horizon")), **options)
+    n_steps, rng = as_count(n_steps, "n_steps"), as_generator(seed)
     fixed = None if steps_per_round is None else as_count(steps_per_round, "steps_per_round")
     if not (isinstance(epsilon, numbers.Real) and 0 <= epsilon <= 1):
         raise InvalidInputError(f"epsilon is {epsilon!r}. Pass a probability, such as 0.1.")
     if callback is not None and not callable(callback):
         raise InvalidInputError(f"callback is {callback!r}. Pass a function of one Round.")
     behaviour, source = resolve(None, env, env_kwargs=env_kwargs)
-    observation_space, action_space = source_spaces(source)
+    action_space = source_spaces(source)[1]
     if available := options.get("available"):
         samples = behaviour.act(np.empty(_SHORTEST_ROUND), rng)
         behaviour = _Explorer(candidate_actions(action_space, samples, options.get("action_grid")), available)
-    buffer = ReplayBuffer(n_steps, observation_space, action_space)
+    rounds: list[Transitions] = []
     history: list[Round] = []
-
-    options.setdefault("pessimistic", False)
-
-    def fit(batch: Transitions) -> LSPIResult:
-        return lspi(batch, gamma, seed=rng, progress=False, **options)
 
     with progress_bar("growing the batch", n_steps, progress) as bar:
         while True:
-            length = min(fixed or max(_SHORTEST_ROUND, len(buffer) // 4), n_steps - len(buffer))
-            fresh = collect(source, behaviour, length, rng, progress=False)
-            buffer.extend(fresh)
-            batch = buffer.transitions()
-            result = fit(batch)
+            so_far = sum(map(len, rounds))
+            length = min(fixed or max(_SHORTEST_ROUND, so_far // 3), n_steps - so_far)
+            rounds.append(fresh := collect(source, behaviour, length, rng, progress=False))
+            batch = Transitions.concatenate(rounds)
+            result = learner.fit(batch, rng, guide=history[-1].result.policy if history else None)
             history.append(Round(len(batch), _mean_return(fresh), result))
             bar.set_postfix(mean_return=history[-1].mean_return, refresh=False)
             bar.update(length)
             if (callback and callback(history[-1]) in (False,)) or len(batch) == n_steps:
                 return GrowingResult(result.policy, tuple(history), batch)
             clueless = not _has_signal(batch) or (len(history) % 2 and _has_frontier(result.policy, batch))
-            guide = fit(_rewarding_novelty(batch)).policy if clueless else result.policy
-            behaviour = _Explorer(guide.actions, available, guide, epsilon)
+            guide = (
+                replace(learner, curious=True).fit(_rewarding_novelty(batch), rng).policy
+                if clueless
+                else result.policy
+            )
+            behaviour = _Explorer(guide.actions, available, guide, epsilon, guide.needs_masks)
 
 
 def _mean_return(batch: Transitions) -> float:
-    totals = np.bincount(batch.episodes, batch.rewards)
-    # The collector marks the episode that it cuts off as truncated too.
-    whole = totals if batch.terminated[-1] else totals[:-1]
+    ended = np.isin(batch.endings, (Ending.TERMINAL, Ending.TIME_LIMIT))
+    whole = np.bincount(batch.episodes, batch.rewards)[
+        np.intersect1d(batch.episodes[batch.starts], batch.episodes[ended])
+    ]
     return float(whole.mean()) if len(whole) else np.nan
 
 
 def _untried(policy: LSPIPolicy, observations: Batch) -> BoolArray:
     """For a table, the actions that were never taken in these states; otherwise none."""
-    if policy.coverage and policy.coverage.directions is None:
+    if policy.coverage and policy.coverage.directions is None and len(policy.coverage.tried) > 1:
         return ~policy.coverage(policy.features(observations))
     return np.zeros((1, 1), dtype=np.bool_)
 

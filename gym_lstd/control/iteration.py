@@ -8,7 +8,7 @@ import numpy as np
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.control.codings import Coding
 from gym_lstd.control.policy import LSPIPolicy
-from gym_lstd.control.simulator import lasting_values
+from gym_lstd.control.world import lasting_values
 from gym_lstd.solvers import Estimator, Fit
 
 Status = Literal["converged", "cycled", "limit"]
@@ -23,7 +23,7 @@ class Iteration:
     """One evaluation, and the greedy policy that it gives.
 
     Attributes:
-        chosen: its action in each next state of the batch, as a row of `policy.actions`.
+        chosen: its action in each of the logged states that are watched, as a row of `policy.actions`.
         changed: the share of next states in which the action changed; 1 at first.
         mean_value: the mean over next states of the best Q-value.
         bellman_error: the root mean square of `r + discount * max Q(s') - Q(s, a)`.
@@ -74,7 +74,7 @@ class Run:
     def _improve(self, fit: Fit) -> None:
         coding, self._fit = self.coding, fit
         policy, q = coding.read(fit)
-        q = np.where(coding.experience.allowed, q, -np.inf)
+        q = np.where(coding.rows.allowed, q, -np.inf)
         chosen, values = q.argmax(axis=1), q.max(axis=1)
         rounding = _ROUNDING * np.abs(values).max()
         changed = 1.0
@@ -87,7 +87,7 @@ class Run:
         rms = float(np.sqrt(np.mean(errors**2)))
         self.history.append(Iteration(policy, chosen, changed, float(values.mean()), rms, len(fit.support)))
 
-        slack = 0 if coding.experience.is_table else _SAME_ACTIONS
+        slack = 0 if coding.rows.is_table else _SAME_ACTIONS
         repeats = [
             self._share(chosen != old_chosen) <= slack
             and (not self._damping or np.std(values - old_values) <= _SAME_VALUES * values.std() + rounding)

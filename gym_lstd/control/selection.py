@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
 from gym_lstd.checks import FloatArray
 from gym_lstd.control.codings import Coding
-from gym_lstd.control.experience import Experience
 from gym_lstd.control.iteration import Iteration, Run
+from gym_lstd.control.world import Trials
 from gym_lstd.errors import InfeasibleError, SolverError
+from gym_lstd.policies import Policy
 from gym_lstd.solvers import Estimator, Fit
 
 _LAMBDAS = 0.25 ** np.arange(1, 13)  # as shares of the largest
@@ -21,13 +23,13 @@ _FINALISTS = 2
 class Judge:
     """Simulates each iterate at most once, and compares them episode by episode."""
 
-    def __init__(self, experience: Experience) -> None:
-        self._experience = experience
+    def __init__(self, trials: Callable[[], Trials]) -> None:
+        self._trials = cache(trials)  # a run that converges needs no model
         self._returns: dict[Iteration, FloatArray] = {}
 
     def returns(self, iteration: Iteration) -> FloatArray:
         if iteration not in self._returns:
-            self._returns[iteration] = self._experience.simulator.returns(iteration.policy)
+            self._returns[iteration] = self._trials().returns(iteration.policy)
             iteration.score = float(self._returns[iteration][0].mean())
         return self._returns[iteration]
 
@@ -42,11 +44,26 @@ class Judge:
         A policy that fails too seldom for the simulation to see is usually the odd one out.
         """
         rivals = list(dict.fromkeys(iterations))
-        for row in (0, 1):
+        for row in (0, -1):
             top = rivals[np.argmax([self.returns(each)[row].mean() for each in rivals])]
             rivals = [each for each in rivals if not self.is_behind(each, top, 1, row)]
         choices = np.array([each.chosen for each in rivals])
         return max(rivals, key=lambda each: (np.count_nonzero(choices == each.chosen), -each.bellman_error))
+
+
+def safest(history: Sequence[Iteration], judge: Judge, error: Callable[[Policy], float]) -> Iteration:
+    """The iterate whose far-sighted return, less twice its `error`, is highest.
+
+    The first, which imitates the logger, stays unless that one is clearly ahead of it.
+    """
+    rivals = dict.fromkeys([*history[:0:-_TRIAL_ITERATIONS], *history[:3]])
+    top, highest = history[0], -np.inf
+    for each in sorted(rivals, key=lambda each: -judge.returns(each)[-1].mean()):
+        if (mean := judge.returns(each)[-1].mean()) <= highest:
+            break
+        if (bound := mean - 2 * error(each.policy)) > highest:
+            top, highest = each, bound
+    return top if judge.is_behind(history[0], top, errors=1, row=-1) else history[0]
 
 
 def search(

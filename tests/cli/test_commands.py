@@ -27,6 +27,15 @@ def test_collect_learn_and_rank(ask, run):
     assert gym_lstd.load("grown.npz").predict([0, 1, 2])[0].tolist() == [1, 1, 1]
 
 
+def test_lspi_says_what_it_gains_or_why_it_cannot(ask, run):
+    run(f"collect {CORRIDOR} --save log.npz")
+    answer = ask("lspi --data log.npz --gamma 0.5 --horizon 4 --save policy.npz")
+    assert answer["gain"]["interval"][0] > 0
+    assert answer["concerns"] == []
+    run("collect --env CliffWalking-v1 --steps 100 --save lost.npz")
+    assert "never shows a goal" in run("lspi --data lost.npz --gamma 0.9 --save lost-policy.npz")
+
+
 def test_a_value_that_the_data_cannot_support(ask, run):
     run(f"collect corridor:still {CORRIDOR} --save log.npz")
     answer = ask(command := "evaluate corridor:forward --data log.npz --gamma 0.5")

@@ -72,6 +72,9 @@ def write(folder):
         None, car, events={"left": lambda one: one.observations[-1, 0] < -0.5}, features=f.Polynomial(2)
     )
     modelled = gym_lstd.estimate_value(lambda state: 2 * int(state[1] > 0), car, 0.5)
+    pushes = np.random.default_rng(0).uniform(-1, 1, (len(car), 1))
+    pushed = car.replace(actions=pushes, action_space=None, action_probabilities=None)
+    steered = gym_lstd.lspi(pushed, 0.9, max_iterations=2, seed=0).history[-1].policy
     samples = {
         "result": result,
         "modelled": modelled,
@@ -79,6 +82,7 @@ def write(folder):
         "value": value,
         "table": table,
         "policy": policy,
+        "steered": steered,
     }
     for name, sample in samples.items():
         sample.save(folder / f"{name}.npz")
@@ -93,6 +97,7 @@ def write(folder):
         "cvar": result.cvar(0.3).value,
         "timed": result.value(points, 7).tolist(),
         "modelled": np.ravel(modelled.interval_at(points)).tolist(),
+        "steered": steered.predict(points)[0].tolist(),
         "policy": policy.q_values(points).tolist(),
     }
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

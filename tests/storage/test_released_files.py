@@ -36,6 +36,7 @@ def test_old_files_predict_what_they_did(version):
         found |= {
             "mean_return": result.mean_return.interval(),
             "left": result.events["left"].interval(),
+            "steered": gym_lstd.load(folder / "steered.npz").predict(expected["points"])[0],
             "cvar": result.cvar(0.3).value,
             "timed": result.value(expected["points"], 7),
         }
