@@ -112,7 +112,8 @@ def with_controls(
     sharper = Estimate.combination(parts, [1, -1, *blend.slopes.mean(axis=0).tolist()])
     # Each episode helps to fit the others' forecasts. That ties their errors together, and can add as much
     # variance again as the fits' own error has put in the terms.
-    wobble = blend.slopes.mean(axis=0) ** 2 @ [one.wobble for one in chosen] / count
+    # The forecasts err together, and the folds show only about half of their error.
+    wobble = 2 * (np.abs(blend.slopes.mean(axis=0)) @ np.sqrt([one.wobble for one in chosen])) ** 2 / count
     sharper = replace(sharper, doubt=sharper.doubt + min(float(wobble), blend.misses / count**2))
     if sharper.standard_error >= estimate.standard_error:
         return estimate
