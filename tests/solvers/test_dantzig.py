@@ -1,8 +1,8 @@
 import _thread
 import pickle
+import signal
 import subprocess
 import sys
-import signal
 import threading
 
 import numpy as np
