@@ -48,7 +48,7 @@ class Timed(FeatureMap):
         return matrix
 
     def _sparse(self, phi: Matrix, place: FloatArray) -> Matrix:
-        varying = side_by_side([np.ones((len(place), 1)), phi[:, : self.n_varying]]).tocoo()
+        varying = sparse.coo_array(side_by_side([np.ones((len(place), 1)), phi[:, : self.n_varying]]))
         n, width = varying.shape
         below = np.floor(place).astype(np.int64)[varying.row]
         share = place[varying.row] - below

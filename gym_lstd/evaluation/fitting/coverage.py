@@ -1,13 +1,12 @@
 """Whether the data holds the states and actions that a value rests on, judged by nearest neighbours."""
 
 import numpy as np
-from scipy import sparse
 
 from gym_lstd.checks import FloatArray, IntArray, Matrix
 from gym_lstd.evaluation.fitting.sample import Sample
 from gym_lstd.features import Flatten
 from gym_lstd.features.actions import continuous_columns
-from gym_lstd.features.base import dense
+from gym_lstd.features.base import dense, is_sparse
 
 _ANCHORS = 3000
 _PROBES = 300
@@ -21,7 +20,7 @@ def _some(rows: IntArray, count: int, rng: np.random.Generator) -> IntArray:
 
 def _squared_distances(points: Matrix, anchors: Matrix) -> FloatArray:
     def norms(matrix: Matrix) -> FloatArray:
-        return np.asarray((matrix.multiply(matrix) if sparse.issparse(matrix) else matrix**2).sum(axis=1))
+        return np.asarray((matrix.power(2) if is_sparse(matrix) else matrix**2).sum(axis=1))
 
     return np.asarray(norms(points)[:, np.newaxis] - 2 * dense(points @ anchors.T) + norms(anchors))
 

@@ -74,7 +74,7 @@ def _network(sample: Sample, policy: Policy | None, required: bool) -> FeatureMa
     observations = sample.batch.observations
     if not required and not any(array.ndim == 4 for array in spaces.leaves(observations)):
         return None
-    example = policy and policy.network_features(spaces.take(observations, slice(1)))
+    example = policy.network_features(spaces.take(observations, slice(1))) if policy else None
     if policy and example is not None:
         return Function(policy.network_features, [f"network[{unit}]" for unit in range(example.shape[1])])
     if required:

@@ -107,7 +107,7 @@ class LinearEvaluation:
         shift = (
             0.0
             if starts is None
-            else mean_features @ self.fit.coef + self.fit.intercept - starts.weights @ values
+            else float(mean_features @ self.fit.coef + self.fit.intercept - starts.weights @ values)
         )
 
         def summarise(sample: Sample) -> Problem:
