@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gym_lstd.checks import FloatArray, IntArray, Matrix
+from gym_lstd.checks import FloatArray, IntArray, Matrix, is_sparse
 from gym_lstd.evaluation.fitting.sample import Sample
 from gym_lstd.features import Flatten
 from gym_lstd.features.actions import continuous_columns
-from gym_lstd.features.base import dense, is_sparse
+from gym_lstd.features.base import dense
 
 _ANCHORS = 3000
 _PROBES = 300
