@@ -255,8 +255,9 @@ def test_model_and_global_state_are_untouched_and_seeds_repeat(trained, random_s
 
 
 def test_a_function_that_samples_from_torch_is_seeded_too(trained, random_states):
+    model = trained("A2C")  # training reseeds, so it must not happen inside the policy
     before = random_states()
-    first, again = (collect("CartPole-v1", lambda o: trained("A2C").predict(o)[0], 30, seed=0) for _ in "12")
+    first, again = (collect("CartPole-v1", lambda o: model.predict(o)[0], 30, seed=0) for _ in "12")
     np.testing.assert_array_equal(first.actions, again.actions)
     with seeded_global_random(np.random.default_rng(0)):
         torch.rand(1)
