@@ -28,6 +28,7 @@ _IMAGINED_STEPS = 40_000
 _MOST_STARTS = 300
 _NOVEL, _PROBES = 1.5, 2500
 _FEWEST_ROWS = 50
+_SPLITS, _TABLE_SPLITS = 2, 4  # a table is quick to learn again
 
 
 def gain_estimand(log: Transitions, gamma: float, horizon: int | None) -> Estimand:
@@ -103,16 +104,24 @@ def held_out_gain(
 def cross_fitted_gain(
     policy: Policy, log: Transitions, estimand: Estimand, learn: Callable[[Transitions], Policy], seed: int
 ) -> Estimate:
-    """The off-policy estimate of the gain, less the optimism that learning and judging on one log has.
-
-    That is measured on two halves: each one's policy looks better in its own model than in the other's.
-    """
+    """The off-policy estimate of the gain, less the optimism that learning and judging on one log has."""
     rng = np.random.default_rng(seed)
     if len(log) < _FEWEST_ROWS or not log.starts.any():
         return UNKNOWN
     gain = Study(log, FitOptions(progress=False), rng).answer(policy, estimand, {}).gain
     if gain is None or np.isinf(gain.standard_error):
         return gain or UNKNOWN
+    n_splits = _TABLE_SPLITS if spaces.is_discrete(log.observation_space) else _SPLITS
+    draws = np.array([_optimism_of_halves(log, estimand, learn, rng) for _ in range(n_splits)])
+    # Twice the rows need not mean less optimism, since some action is always rare. And one policy's may be
+    # none or twice the usual, so its size is in doubt too.
+    return gain - Estimate.exactly(max(float(draws.mean()), 0.0), doubt=float(np.mean(draws**2)) / 2)
+
+
+def _optimism_of_halves(
+    log: Transitions, estimand: Estimand, learn: Callable[[Transitions], Policy], rng: np.random.Generator
+) -> float:
+    """How much better the policy of a random half looks in its own model than in the other half's."""
     parts = deal(log, 2, rng)
     halves = [log[parts == part] for part in range(2)]
     models = [fit_model(half, rng) for half in halves]
@@ -121,7 +130,4 @@ def cross_fitted_gain(
     for half in halves:
         imagined = imagine(models, learn(half), origins, estimand, 5 * _IMAGINED_STEPS, rng)
         returns.append(imagined.means(imagined.returns).mean(axis=1))
-    at_home_less_away = (returns[0][0] - returns[0][1] + returns[1][1] - returns[1][0]) / 2
-    # Where noise decides, optimism falls as the root of the rows.
-    optimism = max(float(at_home_less_away), 0.0) / np.sqrt(2)
-    return gain - Estimate.exactly(optimism, doubt=(optimism / 2) ** 2)
+    return float(returns[0][0] - returns[0][1] + returns[1][1] - returns[1][0]) / 2

@@ -2,6 +2,7 @@
 
 import pickle
 import runpy
+from functools import reduce
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from gym_lstd import Transitions, collect, growing_lspi, load, lspi
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.features import Polynomial
+from gym_lstd.mdp import FiniteMDP, TablePolicy
 from gym_lstd.solvers import LSTD, RidgeLSTD
 
 STEPS = 10
@@ -169,3 +171,20 @@ def test_a_rounds_return_counts_whole_episodes_only():
 
 def _pay_one(env):
     return gym.wrappers.TransformReward(env, lambda reward: 1.0)
+
+
+def test_the_gain_of_a_table_allows_for_actions_that_were_lucky_in_a_short_log():
+    mdp = FiniteMDP.from_env(gym.make("FrozenLake-v1"))
+    logger = TablePolicy(0.7 * mdp.policy_table(mdp.policy_iteration(0.99).policy) + 0.3 / 4)
+
+    def chance_of_the_goal(policy):
+        moves, rewards = mdp.reward_process(policy, 1.0)
+        return mdp.start @ reduce(lambda later, _: rewards + moves @ later, range(100), np.zeros(16))
+
+    covered = 0
+    for seed in range(12):
+        result = lspi(collect("FrozenLake-v1", logger, 3000, seed), 0.99, seed=seed)
+        learned = TablePolicy(np.eye(4)[result.policy.predict(np.arange(16))[0]])
+        low, high = result.gain.interval()
+        covered += low < chance_of_the_goal(learned) - chance_of_the_goal(logger) < high
+    assert covered >= 11
