@@ -13,7 +13,7 @@ from gym_lstd.policies.randomness import seeded_global_random
 from gym_lstd.policies.snapshot import Snapshot
 from gym_lstd.spaces import Batch, Item, Space
 
-_STRETCHES, _STRETCH_ROWS = 4, 128
+_STRETCHES, _STRETCH_ROWS = 12, 128  # enough to see a held action through luck that cannot be seeded
 _SIGNIFICANT = 6.0  # standard errors
 
 
