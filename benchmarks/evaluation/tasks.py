@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import gym_lstd
 from benchmarks.evaluation.checkpoints import RUNS, checkpoints
+from benchmarks.evaluation.hidden import Hidden
 from benchmarks.off_policy.families import Script, swing_up
 from benchmarks.off_policy.simulators import Inventory, Queues
 from gym_lstd.data.inputs import resolve
@@ -40,25 +41,6 @@ class Task:
     run: Callable
     truth: Callable | None = None
     tuned: bool = True
-
-
-class Hidden(gym.Env):
-    """One observation throughout. `rule(step, rng)` gives each reward, and whether the episode ends there."""
-
-    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
-
-    def __init__(self, rule):
-        self.rule = rule
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.steps = 0
-        return 0, {}
-
-    def step(self, action):
-        self.steps += 1
-        reward, terminated = self.rule(self.steps, self.np_random)
-        return 0, float(reward), bool(terminated), False, {}
 
 
 class Wobbly(Policy):

@@ -20,17 +20,21 @@ _FEWEST_STEPS, _MOST_STEPS = 100, 400
 _SNIPPET = 16  # a time limit this many times shorter than a policy's view is only how the log was cut
 
 
+def _fading(discounts: FloatArray) -> FloatArray:
+    """What divides a reward to give its sum for ever. An undiscounted one lasts as long as the log."""
+    return np.where(discounts < 1, 1 - discounts, 1 / len(discounts))
+
+
 def lasting_values(batch: Transitions, gamma: float) -> FloatArray:
     """The value of repeating each logged step for ever, unless it ends the episode. They bound all values."""
-    discounts = batch.discounts(gamma)
-    return batch.rewards / np.where(discounts < 1, 1 - discounts, 1 / len(batch))
+    return batch.rewards / _fading(batch.discounts(gamma))
 
 
 def worst_value(log: Transitions, gamma: float) -> float:
     """The lowest return from any logged state. An episode that was cut short goes on at its mean reward."""
     discounts = log.discounts(gamma)
     pace = (np.bincount(log.pieces, log.rewards) / np.bincount(log.pieces))[log.pieces]
-    tails = ~log.continues * discounts * pace / np.where(discounts < 1, 1 - discounts, 1 / len(log))
+    tails = ~log.continues * discounts * pace / _fading(discounts)
     return float(discounted_sums(log.rewards + tails, discounts * log.continues).min())
 
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, Seed, as_generator
 from gym_lstd.errors import UnsupportedError
-from gym_lstd.features.base import Compose, Concatenate, FeatureMap, FeaturesLike, as_feature_map
+from gym_lstd.features.base import Compose, Concatenate, FeatureMap
 from gym_lstd.features.encodings import Flatten, Identity, Lookup, OneHot, count_states
 from gym_lstd.features.radial import RBF, spread
 from gym_lstd.features.screening import relevant_dimensions
@@ -104,10 +104,3 @@ def _clues(batch: Transitions, also_driving: FloatArray | None) -> FloatArray:
     return np.hstack(
         [rewards * (actions - actions.mean(axis=0)), *([] if also_driving is None else [also_driving])]
     )
-
-
-def resolve_features(features: FeaturesLike, batch: Transitions, seed: Seed = 0) -> FeatureMap:
-    """The map that a `features=` argument stands for."""
-    if isinstance(features, str) and features == "auto":
-        return auto_features(batch, seed)
-    return as_feature_map(features, batch.observations)

@@ -2,6 +2,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from benchmarks.evaluation.hidden import Hidden
+
 
 class Drift(gym.Env):
     """x' = 0.5 x + action + noise, paying -x^2, beside distracting dimensions.
@@ -40,23 +42,10 @@ def drift():
     return lambda n_noise=0: gym.wrappers.TimeLimit(Drift(n_noise), 15)
 
 
-class Hidden(gym.Env):
-    """One observation throughout. `rule(step, rng)` gives each reward, and whether the episode ends there."""
-
-    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
-
-    def __init__(self, rule):
-        self.rule = rule
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.steps = 0
-        return 0, {}
-
+class HiddenWithInfo(Hidden):
     def step(self, action):
-        self.steps += 1
-        reward, terminated = self.rule(self.steps, self.np_random)
-        return 0, float(reward), bool(terminated), False, {"is_success": reward > 0, "token": "sesame-1234"}
+        observation, reward, *endings, _ = super().step(action)
+        return observation, reward, *endings, {"is_success": reward > 0, "token": "sesame-1234"}
 
 
 @pytest.fixture
@@ -65,7 +54,7 @@ def hidden(request):
     env_id = f"Hidden{abs(hash(request.node.nodeid))}-v0"
 
     def register(rule, time_limit=None):
-        gym.register(env_id, lambda: Hidden(rule), max_episode_steps=time_limit)
+        gym.register(env_id, lambda: HiddenWithInfo(rule), max_episode_steps=time_limit)
         return env_id
 
     yield register
