@@ -20,6 +20,8 @@ class Rule(NamedTuple):
         rave_per_action: N in that weight counts the visits of the action, not those of the node.
         global_rave: The number of visits for which an action's tree-wide RAVE value counts in each node's.
         widening: b, where a node with N visits considers floor((N + 1)^b) actions; 0 considers all.
+        least_error: Weigh RAVE by `least_error_weight` instead, with k as its limit.
+        guidance: c in the bonus c P sqrt(N + 1) / (n + 1) for an action of prior probability P (Rosin, 2011).
     """
 
     exploration: float = 2.0
@@ -29,6 +31,8 @@ class Rule(NamedTuple):
     rave_per_action: bool = False
     global_rave: float = 0.0
     widening: float = 0.0
+    least_error: bool = False
+    guidance: float = 0.0
 
 
 def as_setting(value: object, name: str, below: float = math.inf) -> float:
@@ -61,6 +65,15 @@ def confidence_bonus(rule: Rule, log_total: float, count: float, variance: float
 def rave_weight(rule: Rule, visits: float) -> float:
     """The share of the RAVE value (Gelly and Silver, 2007): 1 at first, and 1/2 after k visits."""
     return math.sqrt(rule.rave / (3 * visits + rule.rave))
+
+
+@njit(cache=True, error_model="numpy")
+def least_error_weight(rule: Rule, count: float, rave_count: float) -> float:
+    """The share of the RAVE value that gives the mixture the least squared error (Gelly and Silver, 2011).
+
+    It is m / (m + n + m n / k): being biased, any number m of RAVE trials is worth at most k real ones.
+    """
+    return rave_count / (rave_count + count + rave_count * count / rule.rave)
 
 
 @njit(cache=True, error_model="numpy")

@@ -20,7 +20,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from gym_lstd.search.rules import Rule, confidence_bonus, rave_value, rave_weight
+from gym_lstd.search.rules import Rule, confidence_bonus, least_error_weight, rave_value, rave_weight
 from gym_lstd.search.tree import NOBODY, Tree
 
 NO_MOVES = np.empty(0, np.int64)
@@ -66,6 +66,7 @@ def _most_urgent_edge(tree: Tree, rule: Rule, node: Any) -> int:
     width = rule.value_range or (node.high - node.low if node.high > node.low else 1.0)
     log_total = math.log(max(node.visits, 1))
     node_weight = rave_weight(rule, float(node.visits))
+    guidance = width * rule.guidance * math.sqrt(node.visits + 1)
     best, highest = node.first_edge, -math.inf
     for index in range(node.first_edge, node.first_edge + node.n_open):
         edge = tree.edges[index]
@@ -77,6 +78,8 @@ def _most_urgent_edge(tree: Tree, rule: Rule, node: Any) -> int:
                 urgency = shared
             elif shared < math.inf:
                 weight = rave_weight(rule, float(edge.visits)) if rule.rave_per_action else node_weight
+                if rule.least_error:
+                    weight = least_error_weight(rule, count, float(edge.rave_count))
                 urgency += weight * (shared - urgency)
         if urgency == math.inf:
             return index
@@ -85,6 +88,8 @@ def _most_urgent_edge(tree: Tree, rule: Rule, node: Any) -> int:
                 max(edge.square - edge.value * edge.value, 0.0) / (width * width) if rule.tuned else 0.0
             )
             urgency += width * confidence_bonus(rule, log_total, max(count, 1.0), variance)
+        if guidance > 0:
+            urgency += guidance * edge.favour / (1 + edge.visits)
         if urgency > highest:
             best, highest = index, urgency
     return int(best)
@@ -114,6 +119,7 @@ def _open_edge(tree: Tree, node: Any, edge: int) -> int:
     a.value, b.value = b.value, a.value
     a.square, b.square = b.square, a.square
     a.rave_value, b.rave_value = b.rave_value, a.rave_value
+    a.favour, b.favour = b.favour, a.favour
     node.n_open += 1
     return int(place)
 

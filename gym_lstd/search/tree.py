@@ -19,8 +19,16 @@ _NODE = _record(
     key="i8", first_edge="i8", visits="i8", low="f8", high="f8", n_edges="i4", n_open="i4", player="i4"
 )
 # `value` and `square` are means of the return and of its square over `visits + prior_count` trials.
+# `favour` is the prior probability that the action is the best.
 _EDGE = _record(
-    action="i4", visits="i4", prior_count="f4", rave_count="f4", value="f8", square="f8", rave_value="f8"
+    action="i4",
+    visits="i4",
+    prior_count="f4",
+    rave_count="f4",
+    value="f8",
+    square="f8",
+    rave_value="f8",
+    favour="f4",
 )
 _STEP = _record(node="i8", edge="i8", reward="f8", discount="f8")
 _ACTION = _record(rave_count="f8", rave_value="f8", first_mover="i8")
@@ -106,27 +114,51 @@ def find_node(tree: Tree, key: int, player: int) -> int:
 
 
 @njit(cache=True)
+def _claim_edges(tree: Tree, count: int) -> int:
+    used = tree.used[0]
+    if used.edges + count > len(tree.edges):
+        raise IndexError("The tree has no room for these edges. Call reserve first.")
+    used.edges += count
+    return int(used.edges - count)
+
+
+@njit(cache=True)
 def expand(tree: Tree, index: int, actions: NDArray[Any]) -> None:
     """Give a node its actions. Ties go to the earlier, so shuffle them or put the likeliest first."""
-    node, used = tree.nodes[index], tree.used[0]
-    if used.edges + len(actions) > len(tree.edges):
-        raise IndexError("The tree has no room for these edges. Call reserve first.")
-    node.first_edge, node.n_edges = used.edges, len(actions)
-    used.edges += len(actions)
+    node = tree.nodes[index]
+    node.first_edge, node.n_edges = _claim_edges(tree, len(actions)), len(actions)
     for position in range(len(actions)):
         edge = tree.edges[node.first_edge + position]
         edge.action = actions[position]
         edge.visits = 0
-        edge.prior_count = edge.rave_count = edge.value = edge.square = edge.rave_value = 0.0
+        edge.prior_count = edge.rave_count = edge.value = edge.square = edge.rave_value = edge.favour = 0.0
 
 
 @njit(cache=True)
-def set_prior(tree: Tree, index: int, position: int, value: float, count: float, rave_count: float) -> None:
+def set_prior(
+    tree: Tree, index: int, position: int, value: float, count: float, rave_count: float, favour: float = 0.0
+) -> None:
     """Start an action of a node just expanded as if so many trials and RAVE trials had given `value`."""
     edge = tree.edges[tree.nodes[index].first_edge + position]
-    edge.prior_count, edge.rave_count = count, rave_count
+    edge.prior_count, edge.rave_count, edge.favour = count, rave_count, favour
     edge.value = edge.rave_value = value
     edge.square = value * value
+
+
+@njit(cache=True)
+def inherit(tree: Tree, index: int, earlier: Tree) -> bool:
+    """Give a new node the edges and statistics that its state has in an earlier tree, if it is there."""
+    node = tree.nodes[index]
+    found = earlier.slots[_slot_of(earlier, node.key)]
+    if found == _VACANT:
+        return False
+    old = earlier.nodes[found]
+    first = _claim_edges(tree, old.n_edges)
+    for position in range(old.n_edges):
+        tree.edges[first + position] = earlier.edges[old.first_edge + position]
+    tree.nodes[index] = old
+    node.first_edge = first
+    return True
 
 
 def edges_of(tree: Tree, index: int) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from gym_lstd.search import UCB1, UCB1Tuned
 from gym_lstd.search.budget import slices
 from gym_lstd.search.rules import Rule
 from gym_lstd.search.simulation import NO_MOVES, credit, descend, impose, update
-from gym_lstd.search.tree import edges_of, expand, find_node, new_tree, reserve, set_prior
+from gym_lstd.search.tree import edges_of, expand, find_node, inherit, new_tree, reserve, set_prior
 
 
 def small_tree(players, n_actions=4):
@@ -130,3 +130,34 @@ def test_slices_spend_the_budget_exactly(n):
 
 def test_a_time_limit_ends_the_search():
     assert 1 < sum(slices(None, 0.001)) < 10**9
+
+
+@pytest.mark.parametrize(("visits", "expected"), [(74, 1), (76, 0)])
+def test_the_least_error_schedule_values_300_rave_trials_as_75_real_ones_if_k_is_100(visits, expected):
+    tree = small_tree([0], n_actions=2)
+    tree.edges["visits"][:2], tree.edges["rave_count"][:2] = visits, 300
+    tree.edges["value"][:2], tree.edges["rave_value"][:2] = (1, 0), (0, 1)
+    assert descend(tree, Rule(exploration=0.0, rave=100.0, least_error=True), 0) == expected
+
+
+def test_guidance_shares_visits_among_equal_actions_as_the_prior_does():
+    tree, rule = small_tree([0]), Rule(exploration=0.0, value_range=1.0, guidance=1.0)
+    for position, favour in enumerate([0.1, 0.2, 0.3, 0.4]):
+        set_prior(tree, 0, position, 0.0, 1.0, 0.0, favour)
+    for _ in range(1000):
+        descend(tree, rule, 0)
+        update(tree, rule, 0.0, NO_MOVES, NO_MOVES)
+    assert by_action(tree, 0, "visits") == pytest.approx([100, 200, 300, 400], abs=2)
+
+
+def test_a_node_inherits_from_an_earlier_tree_and_leaves_it_as_it_was():
+    earlier, tree = small_tree([0, 1]), reserve(new_tree(4, 8), 2, 4)
+    impose(earlier, 1, 2)
+    update(earlier, Rule(), 1.0, NO_MOVES, NO_MOVES)
+    assert not inherit(tree, find_node(tree, 7, 0), earlier)
+    node = find_node(tree, 1, 1)
+    assert inherit(tree, node, earlier)
+    impose(tree, node, 2)
+    update(tree, Rule(), 0.0, NO_MOVES, NO_MOVES)
+    assert by_action(tree, node, "value") == [0, 0, -0.5, 0]
+    assert by_action(earlier, 1, "value") == [0, 0, -1, 0]
