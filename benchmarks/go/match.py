@@ -1,9 +1,8 @@
 """The Go player against GNU Go at level 10: 9 x 9, Chinese rules, komi 7.5, colours alternating.
 
-    python -m benchmarks.go.match [prior] [rave] [plain] --games 100 --results FILE
+    python -m benchmarks.go.match [PLAYER ...] --games 200 --simulations 3000 --jobs 2
 
-Each game is appended to the results file as it ends, and games that are there already are not played again.
-Needs GNU Go (Debian's `gnugo`).
+A game's number seeds both sides. Numbers from 5,000 up were used in tuning. Needs GNU Go (Debian's `gnugo`).
 """
 
 import argparse
@@ -12,6 +11,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+from joblib import Parallel, delayed
 from scipy.stats import binomtest
 
 from benchmarks.harness import print_table
@@ -19,9 +19,10 @@ from gym_lstd.go import BLACK, WHITE, Game, GoPlayer
 from gym_lstd.progress import progress_bar
 
 PLAYERS = {
-    "prior": {},
-    "rave": {"prior": False},
-    "plain": {"prior": False, "rave": False},
+    "default": {},
+    "new-tree": {"keep_tree": False},
+    "rave": {"keep_tree": False, "prior": False, "playouts": "mogo"},
+    "plain": {"keep_tree": False, "prior": False, "playouts": "mogo", "rave": False},
 }
 GNUGO = "/usr/games/gnugo"
 NAMES = {BLACK: "black", WHITE: "white"}
@@ -45,9 +46,10 @@ def gnugo(program, *options):
         yield ask
 
 
-def play(program, player, colour, seed):
+def play(program, name, simulations, seed):
     """One game to a resignation or two passes. Both sides capture dead stones, so the board is the score."""
-    game = Game(9, 7.5)
+    game, colour = Game(9, 7.5), BLACK if seed % 2 else WHITE
+    player = GoPlayer(simulations, seed=seed, **PLAYERS[name])
     options = ["--level=10", "--capture-all-dead", "--boardsize=9", "--komi=7.5", f"--seed={seed}"]
     with gnugo(program, *options) as ask:
         while not game.over:
@@ -64,16 +66,16 @@ def play(program, player, colour, seed):
             game.play(action)
     winner = (BLACK if game.score() > 0 else WHITE) if game.over else BLACK + WHITE - game.to_play
     return {
+        "player": name,
+        "game": seed,
         "colour": NAMES[colour],
         "won": winner == colour,
         "score": game.score() if game.over else "resignation",
+        "turns": sum(mover == colour for mover, _ in game.moves),
+        "run": player.n_run,
+        "kept": player.n_kept,
         "moves": " ".join(game.vertex(action) for _, action in game.moves),
     }
-
-
-def read(path, name, simulations):
-    records = map(json.loads, path.read_text().splitlines())
-    return {r["game"]: r for r in records if (r["player"], r["simulations"]) == (name, simulations)}
 
 
 def row(name, records):
@@ -81,31 +83,36 @@ def row(name, records):
     low, high = binomtest(wins, len(records)).proportion_ci(method="wilson")
     by_colour = [[record["won"] for record in records if record["colour"] == c] for c in NAMES.values()]
     shares = [f"{sum(results)} of {len(results)}" for results in by_colour]
-    return [name, len(records), f"{wins / len(records):.0%}", f"{low:.0%} to {high:.0%}", *shares]
+    turns, run, kept = (sum(record[key] for record in records) for key in ("turns", "run", "kept"))
+    rates = [f"{wins / len(records):.1%}", f"{low:.0%} to {high:.0%}"]
+    return [name, len(records), *rates, *shares, round(run / turns), round(kept / turns)]
+
+
+def match(name, args):
+    seeds = range(args.first_game, args.first_game + args.games)
+    games = (delayed(play)(args.gnugo, name, args.simulations, seed) for seed in seeds)
+    with progress_bar(name, args.games) as bar:
+        for record in Parallel(args.jobs, return_as="generator", batch_size=1)(games):
+            if args.record:
+                with args.record.open("a") as file:
+                    print(json.dumps(record), file=file)
+            bar.update()
+            yield record
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("players", nargs="*", default=list(PLAYERS), help=", ".join(PLAYERS))
-    parser.add_argument("--games", type=int, default=100)
+    parser.add_argument("players", nargs="*", default=["default"], help=", ".join(PLAYERS))
+    parser.add_argument("--games", type=int, default=200)
+    parser.add_argument("--first-game", type=int, default=1001)
     parser.add_argument("--simulations", type=int, default=3000)
-    parser.add_argument("--results", type=Path, default=Path("go_match.jsonl"))
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--record", type=Path, help="a file to which each game is added, as a line of JSON")
     parser.add_argument("--gnugo", default=GNUGO)
     args = parser.parse_args()
-    args.results.touch()
-    for name in args.players:
-        left = sorted(set(range(1, args.games + 1)) - set(read(args.results, name, args.simulations)))
-        with progress_bar(name, len(left)) as bar:
-            for number in left:
-                player = GoPlayer(args.simulations, seed=number, **PLAYERS[name])
-                record = {"player": name, "simulations": args.simulations, "game": number}
-                record |= play(args.gnugo, player, BLACK if number % 2 else WHITE, number)
-                with args.results.open("a") as file:
-                    print(json.dumps(record), file=file)
-                bar.update()
     print_table(
-        ["player", "games", "wins", "95% interval", "as Black", "as White"],
-        [row(name, read(args.results, name, args.simulations).values()) for name in args.players],
+        ["player", "games", "wins", "95% interval", "as Black", "as White", "run a move", "kept a move"],
+        (row(name, list(match(name, args))) for name in args.players),
     )
 
 

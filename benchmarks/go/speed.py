@@ -14,7 +14,7 @@ from gym_lstd.go import Game, GoPlayer
 PLAYERS = {
     "plain UCT, uniform playouts": {"rave": False, "prior": False, "playouts": "uniform"},
     "RAVE, uniform playouts": {"prior": False, "playouts": "uniform"},
-    "RAVE and prior, MoGo playouts": {},
+    "RAVE, prior and learned playouts": {},
 }
 
 
