@@ -146,9 +146,9 @@ def train_go_prior(
     as_json: o.Json = False,
     force: o.Force = False,
 ) -> None:
-    """Learn the Go player's prior from self-play.
+    """Learn the Go player's prior and playouts from self-play.
 
-    The defaults made the weights that ship, and take several minutes.
+    The defaults made the weights that ship, and take about 35 CPU minutes.
     """
     files.require_outputs([(output, files.PRIOR)], force=force)
     with answering(as_json) as answer:

@@ -1,22 +1,28 @@
 """The Go Text Protocol, version 2, through which Go boards and referees talk to a player."""
 
+import copy
 import inspect
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from importlib.metadata import version
 from typing import TextIO
 
-import numpy as np
-
-from gym_lstd.errors import InvalidInputError
-from gym_lstd.go.player import GoPlayer, dead_stones
+from gym_lstd.errors import FileFormatError, InvalidInputError
+from gym_lstd.go.clock import Clock
+from gym_lstd.go.handicap import handicap_stones, most_fixed_stones
+from gym_lstd.go.ownership import chains, dead_stones
+from gym_lstd.go.player import GoPlayer
 from gym_lstd.go.prior import PriorLike
+from gym_lstd.go.records import replay
 from gym_lstd_envs.go import BLACK, WHITE, Game
 
 _COLOURS = {"b": BLACK, "black": BLACK, "w": WHITE, "white": WHITE}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _NUMBER = re.compile(r"[0-9]{1,10}")
+_SECONDS = re.compile(r"-?[0-9]{1,10}(\.[0-9]*)?")  # some referees send fractions, or time overdrawn
 
 
 class _Refusal(Exception):
@@ -61,6 +67,8 @@ class _Engine:
         self.player = player
         self.game = Game()
         self.earlier: list[Game] = []
+        self.full_clock: Clock | None = None
+        self.clocks: dict[int, Clock] = {}  # by colour; a side without one has no limit
         self.commands: dict[str, Callable[..., str | None]] = {
             name.removeprefix("do_"): getattr(self, name) for name in dir(self) if name.startswith("do_")
         }
@@ -120,12 +128,42 @@ class _Engine:
 
     def do_genmove(self, colour: str) -> str:
         game = self._turn_of(colour)
-        action = self.player.choose(game)
+        started = time.perf_counter()
+        action = self.player.choose(game, self._allowance(game))
+        if game.to_play in self.clocks:
+            self.clocks[game.to_play].spend(time.perf_counter() - started)
         if action is None:
             return "resign"
         game.play(action)
         self._advance(game)
         return game.vertex(action)
+
+    def do_reg_genmove(self, colour: str) -> str:
+        game = self._turn_of(colour)
+        action = copy.copy(self.player).choose(game, self._allowance(game))
+        return "resign" if action is None else game.vertex(action)
+
+    def do_time_settings(self, main_time: str, period_time: str, period_stones: str) -> None:
+        clock = Clock(_seconds(main_time), _seconds(period_time), _whole_number(period_stones))
+        # The protocol's way to lift the limit is a period with no stones. Some boards send all zeros.
+        is_unlimited = not clock.period_stones if clock.period_seconds else not clock.seconds
+        self.full_clock = None if is_unlimited else clock
+        self._wind_clocks()
+        # The search compiles or loads now, before the game's time runs.
+        copy.copy(self.player).choose(Game(2), 0.001)
+
+    def do_time_left(self, colour: str, seconds: str, stones: str) -> None:
+        side, left, n_stones = self._turn_of(colour).to_play, _seconds(seconds), _whole_number(stones)
+        if self.full_clock or left:
+            self.clocks[side] = replace(self.full_clock or Clock(0), seconds=left, stones=n_stones)
+
+    def do_loadsgf(self, path: str, move_number: str | None = None) -> None:
+        before_move = None if move_number is None else _whole_number(move_number)
+        try:
+            *self.earlier, self.game = replay(path, self.game.komi, before_move)
+        except (InvalidInputError, FileFormatError) as error:
+            print(error, file=sys.stderr)  # the reply's words are fixed
+            raise _Refusal("cannot load file") from None
 
     def do_undo(self) -> None:
         if not self.earlier:
@@ -137,19 +175,17 @@ class _Engine:
         return f"\n{self.game}"
 
     def do_fixed_handicap(self, number: str) -> str:
-        count, size = _whole_number(number), self.game.size
-        if size < 7 or not 2 <= count <= (9 if size % 2 and size > 7 else 4):
+        if _whole_number(number) > most_fixed_stones(self.game.size):
             raise _Refusal("invalid number of stones")
-        near = 3 if size >= 12 else 2
-        far, middle = size - 1 - near, size // 2
-        stars = [(far, near), (near, far), (near, near), (far, far)]
-        stars += [(middle, near), (middle, far), (far, middle), (near, middle)]
-        stars = [*stars[: count - 1], (middle, middle)] if count > 4 and count % 2 else stars[:count]
-        vertices = [self.game.vertex(row * size + column) for row, column in stars]
+        return self.do_place_free_handicap(number)
+
+    def do_place_free_handicap(self, number: str) -> str:
+        count, size = _whole_number(number), self.game.size
+        if not 2 <= count < size**2:
+            raise _Refusal("invalid number of stones")
+        vertices = [self.game.vertex(action) for action in handicap_stones(size, count)]
         self.do_set_free_handicap(*vertices)
         return " ".join(vertices)
-
-    do_place_free_handicap = do_fixed_handicap
 
     def do_set_free_handicap(self, *vertices: str) -> None:
         if self.game.stones.any():
@@ -163,7 +199,7 @@ class _Engine:
                 game.play(game.action(vertex))
         except InvalidInputError:
             raise _Refusal("bad vertex list") from None
-        self._start(game)
+        self.game, self.earlier = game, []
 
     def do_final_score(self) -> str:
         margin = self.game.score(dead=dead_stones(self.game))
@@ -174,8 +210,17 @@ class _Engine:
             raise _Refusal("syntax error")
         dead = dead_stones(self.game)
         # Area scoring does not tell seki from life, so such stones are listed as alive.
-        listed = {"alive": (self.game.stones > 0) & ~dead, "dead": dead, "seki": np.zeros_like(dead)}[status]
-        return " ".join(self.game.vertex(action) for action in np.flatnonzero(listed).tolist())
+        listed = [
+            chain for chain in chains(self.game) if status == ("dead" if dead.flat[chain[0]] else "alive")
+        ]
+        return "\n".join(" ".join(map(self.game.vertex, chain)) for chain in listed)
+
+    def _allowance(self, game: Game) -> float | None:
+        clock = self.clocks.get(game.to_play)
+        return None if clock is None else clock.allowance(int((game.stones == 0).sum()))
+
+    def _wind_clocks(self) -> None:
+        self.clocks = {colour: replace(self.full_clock) for colour in (BLACK, WHITE) if self.full_clock}
 
     def _turn_of(self, colour: str) -> Game:
         if colour.lower() not in _COLOURS:
@@ -188,9 +233,16 @@ class _Engine:
 
     def _start(self, game: Game) -> None:
         self.game, self.earlier = game, []
+        self._wind_clocks()
 
 
 def _whole_number(word: str) -> int:
     if not _NUMBER.fullmatch(word):
         raise _Refusal("syntax error")
     return int(word)
+
+
+def _seconds(word: str) -> float:
+    if not _SECONDS.fullmatch(word):
+        raise _Refusal("syntax error")
+    return max(float(word), 0.0)

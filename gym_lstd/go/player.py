@@ -1,33 +1,36 @@
 """The Go player: a search for each move, and the judgement of when to pass or resign."""
 
+import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_count
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.go.playouts import new_playout, play_out
-from gym_lstd.go.prior import PriorLike, as_weights
-from gym_lstd.go.simulations import ROOT, Task, baseline, simulate
+from gym_lstd.go.ownership import passing_wins
+from gym_lstd.go.playouts.features import as_gains
+from gym_lstd.go.playouts.mogo import mogo_weights, uniform_weights
+from gym_lstd.go.playouts.odds import Playout, new_playout
+from gym_lstd.go.prior import PriorLike, as_prior, shipped
+from gym_lstd.go.shapes import new_survey
+from gym_lstd.go.simulations import OWNERS, ROOT, RUNS, WINS, Task, simulate
 from gym_lstd.policies import Policy
-from gym_lstd.search.budget import slices
+from gym_lstd.search.budget import checked_budget, slices
 from gym_lstd.search.rules import Rule
-from gym_lstd.search.tree import edges_of, new_tree, reserve
+from gym_lstd.search.tree import Tree, edges_of, new_tree, reserve
 from gym_lstd.spaces import Batch
-from gym_lstd_envs.go import BLACK, WHITE, Game
-from gym_lstd_envs.go.board import N_POINTS, Boards, area_margin
+from gym_lstd_envs.go import Game
+from gym_lstd_envs.go.board import N_POINTS
 from gym_lstd_envs.go.observation import rebuild
 
 MAX_SIMULATIONS = 10**8
-_RAVE = Rule(exploration=0.0, value_range=2.0, rave=1000.0)
-_PLAIN = Rule(exploration=0.1, value_range=2.0)
-_LEARNED_VISITS, _EVEN_VISITS, _NO_VISITS = (10.0, 30.0), (5.0, 10.0), (0.0, 0.0)  # real and RAVE
-_BASELINE_SHARE = 0.7
+_PLAYOUTS = ("learned", "mogo", "uniform")
+_RAVE_LIMIT, _GUIDANCE, _PLAIN_EXPLORATION = 2000.0, 0.3, 0.1
 _MAX_DEPTH = 200
-_EDGE_BUDGET = 5_000_000  # longer searches expand their leaves later, to stay near this many edges
+_RESERVED_AT_ONCE = 4000  # simulations; a search of no more never has to move its tree
 _RESIGN_BELOW, _RESIGN_AFTER = 0.1, 50  # share of simulations not lost; simulations
-_OWNERSHIP_PLAYOUTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,25 +39,33 @@ class Analysis:
 
     Attributes:
         actions, visits: each move, and the simulations that began with it.
-        win_rates: estimates from those simulations and the prior, from 0 to 1.
+        win_rates: the share of those that it did not lose, with the search's own estimate as one more.
         overall_win_rate: the share of all simulations that the mover did not lose.
+        ownership: the mean owner of each point at their end, from -1 for White to 1 for Black.
     """
 
     actions: IntArray
     visits: IntArray
     win_rates: FloatArray
     overall_win_rate: float
+    ownership: FloatArray
 
 
 class GoPlayer(Policy):
-    """UCT with RAVE and a learned prior (Gelly and Silver, 2007). It is also a policy for `Go-v0`.
+    """UCT with RAVE (Gelly and Silver, 2011), and a prior and playouts that it has learned.
+
+    It is also a policy for `Go-v0`.
 
     Args:
-        simulations: the most that a move may use. Each move starts a new tree.
-        rave: mix in all-moves-as-first values with weight sqrt(k / (3N + k)), k = 1,000.
+        simulations: the most that a move may run.
+        rave: mix in all-moves-as-first values, with the weight that has the least squared error.
         prior: True for the weights that ship, False for none, or a `Prior` or the path of one.
-        playouts: "mogo" or "uniform".
+        playouts: "learned" for the prior's, or without one those that ship; "mogo"; or "uniform".
+        keep_tree: `choose` starts from what its last search found about the position.
         seed: for `choose` and `analyse`. As a policy it draws from its caller's generator.
+
+    Attributes:
+        n_run, n_kept: the simulations that `choose` has run in all, and those that its roots inherited.
     """
 
     def __init__(
@@ -63,40 +74,72 @@ class GoPlayer(Policy):
         *,
         rave: bool = True,
         prior: PriorLike = True,
-        playouts: str = "mogo",
+        playouts: str = "learned",
+        keep_tree: bool = True,
         seed: int | None = None,
     ) -> None:
-        if playouts not in ("mogo", "uniform"):
-            raise InvalidInputError(f"playouts is {playouts!r}. Pass 'mogo' or 'uniform'.")
+        if playouts not in _PLAYOUTS:
+            raise InvalidInputError(f"playouts is {playouts!r}. Pass 'learned', 'mogo' or 'uniform'.")
         self.simulations = as_count(simulations, "simulations", maximum=MAX_SIMULATIONS)
-        self._rule = _RAVE if rave else _PLAIN
-        self._weights = as_weights(prior)
-        self._mogo = playouts == "mogo"
+        known = as_prior(prior)
+        self._rule = Rule(
+            exploration=0.0 if rave or known else _PLAIN_EXPLORATION,
+            value_range=2.0,
+            rave=_RAVE_LIMIT if rave else 0.0,
+            least_error=True,
+            guidance=_GUIDANCE,
+        )
+        self._weights = known.for_moves() if known else np.zeros(0, dtype=np.float32)
+        if playouts == "learned":
+            self._gains = as_gains((known or shipped()).for_playouts())
+        else:
+            self._gains = as_gains(mogo_weights() if playouts == "mogo" else uniform_weights())
+        self._keep_tree = bool(keep_tree)
+        self._kept: dict[
+            tuple[int, float], Tree
+        ] = {}  # the last tree, by the size and komi that it holds for
+        self.n_run = self.n_kept = 0
         self._rng = np.random.default_rng(None if seed is None else as_count(seed, "seed", minimum=0))
 
-    def analyse(self, game: Game) -> Analysis:
-        """Spend every simulation on the position, which is left as it was."""
-        return self._search(game, game.legal_actions(), self._rng, stop_early=False)
+    def __copy__(self) -> Self:
+        """A player that would make the same moves, and whose searches leave this one as it is."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, _rng=copy.deepcopy(self._rng))
+        return twin
 
-    def choose(self, game: Game) -> int | None:
-        """The action to play, or None to resign.
+    def analyse(self, game: Game) -> Analysis:
+        """Spend every simulation on the position, in a new tree. The game is left as it was."""
+        playout = new_playout(self._gains, self._rng)
+        return self._search(game, game.legal_actions(), playout, stop_early=False)[0]
+
+    def choose(self, game: Game, seconds: float | None = None) -> int | None:
+        """The action to play, or None to resign. The search ends after `seconds`, if those come first.
 
         It resigns once a quarter of the board is filled and it loses nine simulations in ten.
         """
-        if _passing_wins(game, self._rng):
+        checked_budget(self.simulations, seconds)
+        playout, setting = new_playout(self._gains, self._rng), (game.size, game.komi)
+        if passing_wins(game, playout):
             return game.pass_action
-        analysis = self._search(game, game.legal_actions(), self._rng, stop_early=True)
-        hopeless = analysis.overall_win_rate < _RESIGN_BELOW and analysis.win_rates[0] < 0.5
-        if hopeless and analysis.visits.sum() >= _RESIGN_AFTER and (game.stones > 0).mean() >= 0.25:
+        analysis, tree = self._search(
+            game, game.legal_actions(), playout, earlier=self._kept.get(setting), seconds=seconds
+        )
+        self._kept = {setting: tree} if self._keep_tree else {}
+        n_run = int(analysis.visits.sum())
+        self.n_run += n_run
+        self.n_kept += int(edges_of(tree, ROOT)["visits"].sum()) - n_run
+        hopeless = analysis.overall_win_rate < _RESIGN_BELOW and analysis.win_rates[0] < 2 * _RESIGN_BELOW
+        if hopeless and n_run >= _RESIGN_AFTER and (game.stones > 0).mean() >= 0.25:
             return None
         return int(analysis.actions[0])
 
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> IntArray:
-        """An action for each of a batch of `Go-v0` observations. It never resigns."""
+        """An action for each of a batch of `Go-v0` observations. It never resigns, and keeps no tree."""
+        playout = new_playout(self._gains, rng)
         actions = [
             game.pass_action
-            if _passing_wins(game, rng)
-            else self._search(game, legal, rng, stop_early=True).actions[0]
+            if passing_wins(game, playout)
+            else self._search(game, legal, playout)[0].actions[0]
             for game, legal in map(rebuild, observations)
         ]
         return np.array(actions, dtype=np.int64)
@@ -105,68 +148,36 @@ class GoPlayer(Policy):
         """The action for one `Go-v0` observation."""
         return int(self.act([observation], self._rng)[0])
 
-    def _search(self, game: Game, legal: BoolArray, rng: np.random.Generator, stop_early: bool) -> Analysis:
-        allowed = np.zeros(N_POINTS, dtype=np.bool_)
+    def _search(
+        self,
+        game: Game,
+        legal: BoolArray,
+        playout: Playout,
+        *,
+        stop_early: bool = True,
+        earlier: Tree | None = None,
+        seconds: float | None = None,
+    ) -> tuple[Analysis, Tree]:
+        allowed, tally = np.zeros(N_POINTS, dtype=np.bool_), np.zeros((3, N_POINTS), dtype=np.int64)
         allowed[game.points] = legal
-        visits = _LEARNED_VISITS if len(self._weights) else _EVEN_VISITS if self._rule.rave else _NO_VISITS
-        expand_after = 1 + self.simulations * len(legal) // _EDGE_BUDGET
-        task = Task(
-            game.boards,
-            allowed,
-            game.komi,
-            self._mogo,
-            self._weights,
-            *visits,
-            _BASELINE_SHARE if len(self._weights) else 0.0,
-            expand_after,
-            self.simulations,
-            stop_early,
-        )
-        # A node is made only after `expand_after` simulations have ended on the edge above it.
-        n_nodes = 1 + self.simulations // expand_after
-        tree = reserve(new_tree(N_POINTS, _MAX_DEPTH), n_nodes, n_nodes * len(legal))
-        playout, wins = new_playout(rng), 0
-        for n_simulations in slices(self.simulations, None):
-            wins = simulate(tree, self._rule, task, playout, n_simulations, wins)
+        task = Task(game.boards, len(game.moves), allowed, game.komi, self._weights, stop_early, tally)
+        tree, survey, n_left = new_tree(N_POINTS, _MAX_DEPTH), new_survey(), self.simulations
+        earlier = earlier or new_tree(N_POINTS, _MAX_DEPTH)
+        old_nodes, old_edges, _ = earlier.used.item()
+        for n_simulations in slices(self.simulations, seconds):
+            # A simulation makes one node at most, besides those that it inherits.
+            n_nodes = 1 + min(n_left, _RESERVED_AT_ONCE if n_left == self.simulations else n_simulations)
+            tree = reserve(tree, n_nodes + old_nodes, n_nodes * len(legal) + old_edges)
+            if not simulate(tree, earlier, self._rule, task, playout, survey, n_simulations, n_left):
+                break
+            n_left -= n_simulations
         edges = edges_of(tree, ROOT)
-        n_run = int(edges["visits"].sum())
-        outcomes = edges["value"] + baseline(task.baseline_share, wins, n_run)
-        return Analysis(
+        runs, wins = tally[[RUNS, WINS]][:, edges["action"]]
+        analysis = Analysis(
             (edges["action"][:, None] == game.points).argmax(axis=1),
-            edges["visits"].astype(np.int64),
-            np.clip((1 + outcomes) / 2, 0, 1),
-            wins / n_run,
+            runs,
+            (wins + np.clip((1 + edges["value"]) / 2, 0, 1)) / (runs + 1),
+            float(wins.sum() / runs.sum()),
+            tally[OWNERS, game.points[:-1]].reshape(game.size, game.size) / runs.sum(),
         )
-
-
-def dead_stones(game: Game) -> BoolArray:
-    """The stones whose points playouts mostly give to the other side, with shape (size, size)."""
-    shares = _ownership(game, np.random.default_rng(0)).reshape(game.size, game.size)
-    return np.asarray(((game.stones == BLACK) & (shares < 0)) | ((game.stones == WHITE) & (shares > 0)))
-
-
-def _passing_wins(game: Game, rng: np.random.Generator) -> bool:
-    """Whether the mover leads as the board stands, and the opponent has passed or nothing is left open."""
-    if game.score() * (1 if game.to_play == BLACK else -1) <= 0:
-        return False
-    if game.boards["passes"][0]:
-        return True
-    owners = _owners(game, game.boards)
-    return bool(owners.all() and (owners * _ownership(game, rng) > 0.8).all())
-
-
-def _owners(game: Game, boards: Boards) -> NDArray[np.int64]:
-    """1 for each point in Black's area, -1 in White's and 0 in neither."""
-    reach = np.empty(N_POINTS, dtype=np.uint8)
-    area_margin(boards[0], reach)
-    return np.array([0, 1, -1, 0])[reach[game.points[:-1]]]
-
-
-def _ownership(game: Game, rng: np.random.Generator) -> FloatArray:
-    """The mean of `_owners` at the end of playouts."""
-    playout, total = new_playout(rng), np.zeros(game.size**2)
-    for _ in range(_OWNERSHIP_PLAYOUTS):
-        boards = game.boards.copy()
-        play_out(boards[0], playout, True)
-        total += _owners(game, boards)
-    return total / _OWNERSHIP_PLAYOUTS
+        return analysis, tree

@@ -1,108 +1,13 @@
+import copy
+import time
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
-from gym_lstd.errors import FileFormatError, InvalidInputError
-from gym_lstd.go import BLACK, WHITE, Game, GoPlayer, Prior, dead_stones, train_prior
-from gym_lstd.go.patterns import IS_EYE, IS_URGENT
-from gym_lstd.go.playouts import new_playout, play_out
-from gym_lstd.go.prior import as_weights
-from gym_lstd.go.shapes import MAX_ACTIVE, list_shapes
-
-
-def position(diagram, to_play=BLACK, komi=0.5, last=None):
-    """A game from rows of X, O and dots. `last` is then played by the other side."""
-    rows = diagram.split()
-    game = Game(len(rows), komi)
-    for action, mark in enumerate("".join(rows)):
-        if mark != ".":
-            game = game.with_turn(".XO".index(mark))
-            game.play(action)
-    if last:
-        game = game.with_turn(BLACK + WHITE - to_play)
-        game.play(game.action(last))
-    return game.with_turn(to_play)
-
-
-def playouts(game, mogo, n):
-    playout = new_playout(np.random.default_rng(0))
-    actions = {point: action for action, point in enumerate(game.points)}
-    for _ in range(n):
-        boards = game.boards.copy()
-        play_out(boards[0], playout, mogo)
-        moves = zip(playout["movers"].tolist(), playout["moves"][: playout["n_moves"]], strict=False)
-        yield [(mover + BLACK, actions[point]) for mover, point in moves], boards[0]
-
-
-def first_moves(game, mogo=True, n=60):
-    return {game.vertex(moves[0][1]) for moves, _ in playouts(game, mogo, n)}
-
-
-def shapes(game, action):
-    active = np.zeros(MAX_ACTIVE, dtype=np.int32)
-    return sorted(active[: list_shapes(game.boards[0], game.points[action], active)])
-
-
-@pytest.mark.parametrize(
-    ("diagram", "vertex", "table", "for_black", "for_white"),
-    [
-        ("XOX ... ...", "B2", IS_URGENT, True, True),
-        ("..O ..O ..X", "B2", IS_URGENT, True, False),
-        ("..... .XO.. .O... ..... .....", "C3", IS_URGENT, True, True),
-        ("..... .XO.. .O.O. ..... .....", "C3", IS_URGENT, False, False),
-        ("X.. ... ...", "B2", IS_URGENT, False, False),
-        (".X. X.X .X.", "B2", IS_EYE, True, False),
-        ("..... .OX.. .X.X. ..XO. .....", "C3", IS_EYE, False, False),
-        (".X. XO. ...", "A3", IS_EYE, False, False),
-    ],
-)
-def test_the_tables_know_shapes_and_eyes(diagram, vertex, table, for_black, for_white):
-    game = position(diagram)
-    assert table[:, game.boards["ring"][0, game.points[game.action(vertex)]]].tolist() == [
-        for_black,
-        for_white,
-    ]
-
-
-@pytest.mark.parametrize("mogo", [False, True])
-def test_playouts_are_legal_and_leave_little_open(mogo):
-    n_checked = 0
-    for moves, board in playouts(Game(5), mogo, 20):
-        game = Game(5)
-        for colour, action in moves:
-            game = game.with_turn(colour)
-            game._keys = game._keys[:0]  # playouts know simple ko only
-            game.play(action)
-        assert np.array_equal(game.boards["colour"][0], board["colour"])
-        n_checked += board["passes"] == 2 and board["n_empty"] <= 8
-    assert n_checked >= 17
-
-
-def test_uniform_playouts_try_every_move_but_an_eye():
-    assert first_moves(position(".X. XX. ..."), mogo=False) == {"C3", "C2", "A1", "B1", "C1"}
-
-
-def test_mogo_playouts_save_then_answer_shapes_then_capture():
-    corner = "OX..... ....... "
-    assert first_moves(position(corner + "...O... ..OX... ....... ....... .......", last="E4")) == {"D3"}
-    assert first_moves(position(corner + "....... ....... ...X.X. ....... .......", last="E3")) == {
-        "E4",
-        "E2",
-    }
-    assert first_moves(position(corner + "....... ....... ....... ....... .......", last="E3")) == {"A6"}
-
-
-def test_shapes_are_the_same_under_symmetry_and_swapped_colours():
-    moves = next(playouts(Game(7), True, 1))[0][:30]
-    found = []
-    for turns, mirror, swap in [(0, 1, 0), (1, 1, 0), (2, -1, 0), (3, -1, 1)]:
-        image = np.rot90(np.arange(49).reshape(7, 7)[::mirror], turns).ravel()
-        game = Game(7).with_turn(BLACK + swap)
-        for _, action in moves:
-            game.play(image[action])
-        found.append([shapes(game, action) for action in image if game.legal_actions()[action]])
-    assert found[0] == found[1] == found[2] == found[3]
-    assert len(set(map(tuple, found[0]))) == len(found[0]) > 10
+from gym_lstd.errors import InvalidInputError
+from gym_lstd.go import BLACK, WHITE, Game, GoPlayer, dead_stones
+from tests.go.positions import position
 
 
 @pytest.mark.parametrize(
@@ -160,40 +65,68 @@ def test_it_beats_random_play_with_either_colour():
         assert reward == 1
 
 
-def test_trained_and_shipped_weights_predict_the_search_in_new_positions(tmp_path):
-    trained = train_prior(tmp_path / "weights", games=3, simulations=100)
-    assert np.array_equal(as_weights(tmp_path / "weights"), as_weights(trained))
-    game, player, rows = Game(), GoPlayer(500, prior=False, seed=0), []
-    for _ in range(16):
-        analysis = player.analyse(game)
-        effort = np.log1p(analysis.visits / 5)
-        rows += zip(
-            (shapes(game, action) for action in analysis.actions), effort - effort.mean(), strict=True
-        )
-        game.play(analysis.actions[0])
-    # Chance alone gives correlations near 0.03.
-    for weights, least in [(as_weights(trained), 0.1), (as_weights(True), 0.2)]:
-        pairs = [(weights[active].sum(), value) for active, value in rows]
-        assert np.corrcoef(pairs, rowvar=False)[0, 1] > least
+def test_win_rates_and_owners_are_those_of_the_simulations():
+    game = position(".XXO. XXXOO .XXO. XXXOO .XXO.", komi=4.5)
+    analysis = GoPlayer(300, seed=0).analyse(game)
+    assert analysis.win_rates[0] > 0.97  # a win by half a point is a whole win
+    assert np.array_equal(analysis.ownership.round(), np.tile([1, 1, 1, -1, -1], (5, 1)))
 
 
-def test_a_prior_steers_the_search():
-    game = Game()
-    prior = Prior(np.array(shapes(game, 0)[:1]), np.ones(1))
-    assert GoPlayer(1, prior=prior, seed=0).choose(game) in (0, 8, 72, 80)
+def test_a_kept_tree_is_counted_and_dropped_when_the_komi_changes():
+    game, keeping, fresh = Game(7), GoPlayer(400, seed=0), GoPlayer(400, keep_tree=False, seed=0)
+    for _ in range(6):
+        fresh.choose(game)
+        before = keeping.n_run
+        game.play(keeping.choose(game))
+        assert 0 < keeping.n_run - before <= 400
+    assert fresh.n_kept == 0
+    kept = keeping.n_kept
+    assert kept > 200
+    game.komi = 0.5
+    keeping.choose(game)
+    assert keeping.n_kept == kept
 
 
-def test_bad_files_are_refused(tmp_path):
-    (tmp_path / "text").write_text("weights")
-    np.savez(tmp_path / "other.npz", weights=np.ones(3))
-    Prior(np.array([10**8]), np.ones(1)).save(tmp_path / "range.npz")
-    for name in ("text", "other.npz", "range.npz"):
-        with pytest.raises(FileFormatError, match="not a Go prior"):
-            GoPlayer(prior=tmp_path / name)
-    with pytest.raises(InvalidInputError, match="Cannot read"):
-        GoPlayer(prior=tmp_path / "missing.npz")
-    with pytest.raises(InvalidInputError, match="Cannot write"):
-        train_prior(tmp_path / "missing" / "prior.npz")
+def test_a_kept_tree_does_not_bring_back_a_move_that_superko_now_forbids():
+    game, player = (
+        position("...OX.. OOOOX.. XXXXX.. ....... .XXXXXX XOOOOOO OO.O.O.", komi=12.5),
+        GoPlayer(500),
+    )
+    best = player.choose(game)
+    after = game.with_turn(BLACK)
+    after.play(best)
+    game._keys = after._keys
+    assert player.choose(game) != best
+
+
+def test_a_copy_moves_alike_and_leaves_the_player_alone():
+    game, player = Game(), GoPlayer(100, seed=3)
+    for _ in range(6):
+        expected = copy.copy(player).choose(game)
+        assert player.choose(game) == expected
+        game.play(expected)
+
+
+def test_seconds_end_a_search(monkeypatch):
+    ticks = iter(range(10**6))
+    monkeypatch.setattr(time, "perf_counter", lambda: 0.01 * next(ticks))
+    player = GoPlayer(10**8, seed=0)
+    assert player.choose(Game(), seconds=0.1) is not None
+    assert 1 < player.n_run < 10**4
+    with pytest.raises(InvalidInputError, match="seconds"):
+        player.choose(Game(), seconds=-1)
+
+
+def test_a_long_search_outgrows_its_first_reservation():
+    assert GoPlayer(9000, seed=0).analyse(Game(5)).visits.sum() == 9000
+
+
+@pytest.mark.parametrize("size", [2, 3, 13, 19])
+def test_it_makes_legal_moves_on_any_board(size):
+    game, player = Game(size, 0.5), GoPlayer(20, seed=0)
+    while len(game.moves) < 40 and not game.over and (action := player.choose(game)) is not None:
+        game.play(action)
+    assert len(game.moves) >= 2
 
 
 @pytest.mark.parametrize("options", [{"simulations": 0}, {"playouts": "heavy"}, {"prior": 0.5}, {"seed": -1}])

@@ -1,18 +1,21 @@
 """The compiled Go board: stones, chains, captures, simple ko and area counting.
 
-A board is one NumPy record, so compiled code copies it with a single assignment. Every size lies in
+A board is one NumPy record, so compiled code copies it in one go. Every size lies in
 the same grid with a border of EDGE points, which makes the steps to a point's neighbours constants.
 
 Each chain keeps its pseudo-liberties (one per stone next to an empty point) as a count, a sum and a
 sum of squares, packed into one integer. They are all the same point exactly when
-count * squares == sum ** 2, which tests for atari, and names the last liberty, in constant time.
+count * squares == sum ** 2, which tests for atari, and names the last liberty, in constant time. For other
+counts it keeps its halo, a bit for each point beside it, whose liberties are those that are empty.
 """
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numba import njit
+from numba import njit, void
+from numba.core.cgutils import raw_memcpy
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Board: TypeAlias = Any  # a record of dtype BOARD
@@ -29,6 +32,8 @@ SIDES = (-STRIDE, 1, STRIDE, -1)
 HERE_AND_SIDES = (0, *SIDES)
 # Clockwise from north: sides have the even places, so a quarter turn rotates a ring by four bits.
 AROUND = (-STRIDE, 1 - STRIDE, 1, 1 + STRIDE, STRIDE, STRIDE - 1, -1, -1 - STRIDE)
+
+_N_WORDS = N_POINTS // 64 + 1
 
 BOARD = np.dtype(
     [
@@ -48,12 +53,20 @@ BOARD = np.dtype(
         ("before_last", np.int64),
         ("passes", np.int64),  # in a row
         ("key", np.int64),  # Zobrist hash of the stones
+        ("n_words", np.int64),  # of bits, for this size
+        ("empty_bits", np.uint64, _N_WORDS),
+        ("halo", np.uint64, (_N_WORDS, N_POINTS)),  # at each chain's head
     ],
     align=True,
 )
 
+_HALO_OFFSET = BOARD.itemsize - BOARD["halo"].itemsize
 _POINTS = np.arange(N_POINTS, dtype=np.int64)
 _AS_LIBERTY = 1 + (_POINTS << 11) + (_POINTS**2 << 31)
+_BIT = np.where(
+    np.arange(_N_WORDS)[:, None] == _POINTS // 64, np.uint64(1) << (_POINTS % 64).astype(np.uint64), 0
+)
+_SIDE_BITS = np.bitwise_or.reduce([np.roll(_BIT, step, axis=1) for step in SIDES])
 _KEYS = np.random.default_rng(0).integers(2**63, size=(3, N_POINTS))
 
 as_int: Any = np.int64  # numba compiles a function again for each type of integer that it is given
@@ -87,6 +100,8 @@ def empty_board(size: int) -> Boards:
     board["empties"][: len(points)] = points
     board["place_in_empties"][points] = np.arange(len(points))
     board["n_empty"], board["size"], board["to_play"] = len(points), size, BLACK
+    board["n_words"] = points[-1] // 64 + 1
+    board["empty_bits"] = np.bitwise_or.reduce(_BIT[:, points], axis=1)
     return boards
 
 
@@ -98,6 +113,22 @@ def board_with(stones: NDArray[Any]) -> Boards:
         play(boards[0], points[action])
     boards["to_play"], boards["last"], boards["before_last"] = BLACK, PASS, PASS
     return boards
+
+
+@intrinsic
+def _copy_bytes(context: object, target: Any, source: Any, count: Any) -> tuple[object, object]:
+    def emit(context: Any, builder: object, signature: object, arguments: list[object]) -> object:
+        target, source, count = arguments
+        raw_memcpy(builder, target, source, count, itemsize=1)
+        return context.get_dummy_value()
+
+    return void(target, source, count), emit
+
+
+@inner
+def copy_board(target: Board, source: Board) -> None:
+    """Copy all but the words of the halos that this size leaves unused, which are most of a small board."""
+    _copy_bytes(target, source, _HALO_OFFSET + source.n_words * 8 * N_POINTS)  # type: ignore[call-arg]
 
 
 @inner
@@ -119,11 +150,6 @@ def _at_most_one(liberties: int) -> bool:
 @inner
 def _only(liberties: int) -> int:
     return ((liberties >> 11) & 0xFFFFF) // max(liberties & 0x7FF, 1)
-
-
-@inner
-def pseudo_liberties(board: Board, stone: int) -> int:
-    return int(board.liberties[board.head[stone]] & 0x7FF)
 
 
 @inner
@@ -182,33 +208,57 @@ def self_atari(board: Board, point: int) -> tuple[int, int]:
     return (n_stones, _only(liberties)) if _at_most_one(liberties) else (0, PASS)
 
 
-@called
-def few_liberties(board: Board, point: int, colour: int, limit: int) -> tuple[int, int]:
-    """Count, up to `limit` <= 4, the liberties of the chain at `point`, as if `colour` had a stone there.
+@inner
+def _n_bits(bits: Any) -> int:
+    """The compiler knows this idiom, and makes one instruction of it."""
+    bits -= bits >> np.uint64(1) & np.uint64(0x5555555555555555)
+    bits = (bits & np.uint64(0x3333333333333333)) + (bits >> np.uint64(2) & np.uint64(0x3333333333333333))
+    bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return int(as_int(bits * np.uint64(0x0101010101010101) >> np.uint64(56)))
 
-    Also returns the liberties themselves, 16 bits each. Those that a capture would free are left out.
-    """
-    count = found = 0
-    for start in HERE_AND_SIDES:
-        first = stone = point + start
-        if start and (board.colour[first] != colour or board.colour[point] != EMPTY):
-            continue
-        while True:
-            for step in SIDES:
-                side = stone + step
-                if board.colour[np.uint64(side)] == EMPTY and (
-                    (side != point)
-                    & (side != found & 0xFFFF)
-                    & (side != found >> 16 & 0xFFFF)
-                    & (side != found >> 32)
-                ):
-                    count, found = count + 1, found << 16 | side
-                    if count == limit:
-                        return count, found
-            if board.colour[stone] == EMPTY or board.next_stone[stone] == first:
-                break
-            stone = board.next_stone[stone]
-    return count, found
+
+@inner
+def n_liberties(board: Board, stone: int) -> int:
+    head, count = board.head[np.uint64(stone)], 0
+    for word in range(board.n_words):
+        count += _n_bits(board.halo[word, head] & board.empty_bits[word])
+    return count
+
+
+@inner
+def list_liberties(board: Board, stone: int) -> int:
+    """The liberties of a chain that has three at most, 16 bits each."""
+    head, found = board.head[np.uint64(stone)], 0
+    for word in range(board.n_words):
+        bits = board.halo[word, head] & board.empty_bits[word]
+        while bits:
+            below = bits - np.uint64(1)
+            found = found << 16 | 64 * word + _n_bits(below & ~bits)
+            bits &= below
+    return found
+
+
+@inner
+def _head_if(board: Board, point: int, colour: int) -> Any:
+    """The head of a chain of this colour at the point, or else 0, whose halo is empty."""
+    return np.uint64(board.head[np.uint64(point)] * (board.colour[np.uint64(point)] == colour))
+
+
+@called
+def liberties_after(board: Board, point: int, colour: int) -> int:
+    """The liberties that a stone of this colour would have on an empty point, less any that it would free."""
+    north, south = _head_if(board, point - STRIDE, colour), _head_if(board, point + STRIDE, colour)
+    west, east = _head_if(board, point - 1, colour), _head_if(board, point + 1, colour)
+    place, count = np.uint64(point), 0
+    for word in range(board.n_words):
+        bits = (
+            board.halo[word, north]
+            | board.halo[word, south]
+            | board.halo[word, west]
+            | board.halo[word, east]
+        )
+        count += _n_bits((bits | _SIDE_BITS[word, place]) & ~_BIT[word, place] & board.empty_bits[word])
+    return count
 
 
 @inner
@@ -216,6 +266,7 @@ def _paint(board: Board, point: int, colour: int) -> None:
     """Put a stone of this colour on an empty point, or take it off again."""
     board.colour[point] ^= colour
     board.key ^= _KEYS[colour, point]
+    board.empty_bits[point >> 6] ^= _BIT[point >> 6, point]
     for place in range(8):
         board.ring[np.uint64(point - AROUND[place])] ^= colour << 2 * place
 
@@ -245,6 +296,8 @@ def _join(board: Board, kept: int, joined: int) -> None:
     board.next_stone[kept], board.next_stone[joined] = board.next_stone[joined], board.next_stone[kept]
     board.n_stones[kept] += board.n_stones[joined]
     board.liberties[kept] += board.liberties[joined]
+    for word in range(board.n_words):
+        board.halo[word, kept] |= board.halo[word, joined]
 
 
 @njit(cache=True)
@@ -270,6 +323,8 @@ def play(board: Board, point: int) -> None:
         board.liberties[board.head[side]] -= _AS_LIBERTY[point]
     board.head[point] = board.next_stone[point] = point
     board.n_stones[point], board.liberties[point] = 1, liberties
+    for word in range(board.n_words):
+        board.halo[word, point] = _SIDE_BITS[word, point]
 
     n_empty = board.n_empty
     for step in SIDES:
@@ -284,8 +339,9 @@ def play(board: Board, point: int) -> None:
 
 
 @njit(cache=True)
-def area_margin(board: Board, owner: NDArray[np.uint8]) -> int:
-    """Black's area less White's. `owner` receives the colours that reach each point, as two bits."""
+def area_margin(board: Board, owner: NDArray[np.int8]) -> int:
+    """Black's area less White's. `owner` receives 1 for each point of Black's, -1 of White's, and else 0."""
+    # Until the last loop it holds the colours that reach each point, as two bits.
     for point in range(N_POINTS):
         owner[point] = board.colour[point] % EDGE
     spreading = True
@@ -298,7 +354,8 @@ def area_margin(board: Board, owner: NDArray[np.uint8]) -> int:
             owner[point] = reach
     margin = 0
     for point in range(N_POINTS):
-        margin += (owner[point] == BLACK) - (owner[point] == WHITE)
+        owner[point] = (owner[point] == BLACK) - (owner[point] == WHITE)
+        margin += owner[point]
     return margin
 
 
@@ -310,7 +367,7 @@ def mark_legal(boards: Boards, points: NDArray[np.int64], keys: NDArray[np.int64
         point = points[index]
         legal[index] = point == PASS
         if board.colour[point] == EMPTY and is_legal(board, point):
-            after[0] = board
+            copy_board(after[0], board)
             play(after[0], point)
             legal[index] = True
             for key in keys:

@@ -4,12 +4,13 @@ import numbers
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from gym_lstd.checks import BoolArray, as_count
+from gym_lstd.checks import BoolArray, as_count, as_numbers
 from gym_lstd.errors import InvalidInputError
 from gym_lstd_envs.go.board import (
     BLACK,
+    EMPTY,
     MAX_SIZE,
     N_POINTS,
     PASS,
@@ -78,6 +79,22 @@ class Game:
             game.boards["to_play"], game.boards["ko"], game.boards["passes"] = colour, PASS, 0
         return game
 
+    def with_stones(self, stones: ArrayLike) -> Self:
+        """A new game with this komi, and the colour of each point as in `stones`. Black moves next."""
+        game, colours = type(self)(self.size, self.komi), as_numbers(stones, "stones")
+        if colours.shape != (self.size, self.size) or not np.isin(colours, (EMPTY, BLACK, WHITE)).all():
+            raise InvalidInputError(
+                f"stones is not a board. Pass {self.size} rows, each of {self.size} colours: "
+                "0, BLACK (1) or WHITE (2)."
+            )
+        game.boards = board_with(colours)
+        game._keys = game.boards["key"].copy()
+        board = game.boards[0]
+        breathes = board["liberties"][board["head"][game.points[:-1]]] != 0
+        if (game.stones != colours).any() or not breathes[colours.ravel() != EMPTY].all():
+            raise InvalidInputError("A chain in stones has no liberty. Remove it, or a stone beside it.")
+        return game
+
     def legal_actions(self) -> BoolArray:
         """Which of the size * size + 1 actions are legal. Passing always is."""
         return self._legal(self.points)
@@ -102,7 +119,7 @@ class Game:
     def score(self, dead: BoolArray | None = None) -> float:
         """Black's area less White's and the komi. Stones count as alive, unless marked in `dead`."""
         boards = self.boards if dead is None else board_with(np.where(dead, 0, self.stones))
-        return float(area_margin(boards[0], np.empty(N_POINTS, dtype=np.uint8))) - self.komi
+        return float(area_margin(boards[0], np.empty(N_POINTS, dtype=np.int8))) - self.komi
 
     def vertex(self, action: int) -> str:
         """The usual name of an action, such as "E5" or "pass". A1 is at the bottom left."""

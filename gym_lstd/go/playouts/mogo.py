@@ -1,12 +1,13 @@
-"""What the eight points around a move say about it: an eye, or one of MoGo's urgent shapes.
+"""Playout weights that are set, not learned: uniform ones, and MoGo's order of preference.
 
-The shapes are those of Gelly, Wang, Munos and Teytaud (2006). Both tables are indexed by the side to play
-and the board's `ring` at the point.
+The order and the urgent shapes are those of Gelly, Wang, Munos and Teytaud (2006).
 """
 
 import numpy as np
 
-from gym_lstd.checks import BoolArray
+from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.go.playouts import features
+from gym_lstd.go.rings import N_RINGS, RINGS, turned
 from gym_lstd_envs.go.board import BLACK, EDGE, EMPTY, WHITE
 
 # Rows from top to bottom. X is the side to play and O its opponent; x is anything but X, o anything but O;
@@ -29,7 +30,6 @@ _FOR_X = {
     "cut on the edge": "?OX X*O ###",
 }
 _RING_CELLS = (1, 2, 5, 8, 7, 6, 3, 0)  # the cells of a diagram in the order of AROUND
-_RINGS = np.arange(1 << 16, dtype=np.uint16)
 
 
 def _matches(diagram: str, own: int, opponent: int) -> BoolArray:
@@ -53,19 +53,31 @@ def _matches(diagram: str, own: int, opponent: int) -> BoolArray:
     return table.ravel()
 
 
-def _urgent(own: int, opponent: int) -> BoolArray:
-    tables = [_matches(diagram, own, opponent) for diagram in (_FOR_EITHER_SIDE | _FOR_X).values()]
-    tables += [_matches(diagram, opponent, own) for diagram in _FOR_EITHER_SIDE.values()]
+def urgent_rings() -> BoolArray:
+    """Which rings, in the mover's own view, match one of the shapes."""
+    tables = [_matches(diagram, BLACK, WHITE) for diagram in (_FOR_EITHER_SIDE | _FOR_X).values()]
+    tables += [_matches(diagram, WHITE, BLACK) for diagram in _FOR_EITHER_SIDE.values()]
     return np.asarray(np.any(tables, axis=0))
 
 
-def _eyes(own: int, opponent: int) -> BoolArray:
-    """Own stones on all sides, and too few of the opponent's on the diagonals to make the eye false."""
-    colours = (_RINGS >> np.arange(0, 16, 2, dtype=np.uint16)[:, None]) & 3
-    sides, diagonals = colours[0::2], colours[1::2]
-    flaws = (diagonals == opponent).sum(axis=0) + (diagonals == EDGE).any(axis=0)
-    return np.asarray(((sides == own) | (sides == EDGE)).all(axis=0) & (flaws < 2))
+def uniform_weights() -> FloatArray:
+    """Every move alike, and a pass only when there is no other."""
+    weights = np.zeros(features.N_FEATURES)
+    weights[features.PASSING] = -features.LARGEST_WEIGHT
+    return weights
 
 
-IS_URGENT = np.stack([_urgent(BLACK, WHITE), _urgent(WHITE, BLACK)])
-IS_EYE = np.stack([_eyes(BLACK, WHITE), _eyes(WHITE, BLACK)])
+def mogo_weights() -> FloatArray:
+    """An answer to atari, else an urgent shape beside the last move, else a capture, else any move.
+
+    Vital points and the dislike of self-atari are later lore.
+    """
+    weights, urgent = uniform_weights(), urgent_rings()
+    weights[features.REPLY : features.REPLY + N_RINGS] = 9 * urgent
+    weights[features.REPLY + N_RINGS : features.CAPTURE] = 9 * urgent[turned(RINGS, 7)]
+    weights[features.CAPTURE : features.ESCAPE] = 6
+    weights[features.ESCAPE : features.RESCUE].reshape(2, 3, 4)[1, 1:] = 13
+    weights[features.RESCUE : features.ATTACK].reshape(3, 4)[0] = 8
+    weights[features.VITAL : features.SELF_ATARI] = 11
+    weights[features.SELF_ATARI : features.PASSING] = -9
+    return weights
