@@ -157,10 +157,11 @@ class _Engine:
         if self.full_clock or left:
             self.clocks[side] = replace(self.full_clock or Clock(0), seconds=left, stones=n_stones)
 
-    def do_loadsgf(self, path: str, move_number: str | None = None) -> None:
-        before_move = None if move_number is None else _whole_number(move_number)
+    def do_loadsgf(self, first: str, *others: str) -> None:
+        words = [first, *others]  # the protocol has no quotes, so a path with spaces comes in pieces
+        before_move = int(words.pop()) if others and _NUMBER.fullmatch(others[-1]) else None
         try:
-            *self.earlier, self.game = replay(path, self.game.komi, before_move)
+            *self.earlier, self.game = replay(" ".join(words), self.game.komi, before_move)
         except (InvalidInputError, FileFormatError) as error:
             print(error, file=sys.stderr)  # the reply's words are fixed
             raise _Refusal("cannot load file") from None

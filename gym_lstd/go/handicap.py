@@ -2,8 +2,7 @@
 
 import numpy as np
 
-_EDGE_AVERSION = (1.5, 0.6, 0.1, 0.0)  # by line, in units of a stone on the very point
-_REACH = 2.0  # points over which a stone's crowding falls by a factor of e
+_EDGE_AVERSION = (0.8, 0.25, 0.02, 0.0)  # by line, where a stone on the next point counts 1
 
 
 def most_fixed_stones(size: int) -> int:
@@ -25,8 +24,8 @@ def handicap_stones(size: int, count: int) -> list[int]:
     stones = _star_points(size, min(count, most_fixed_stones(size)))
     places = np.column_stack(np.divmod(np.arange(size**2), size))
     from_edges = np.take(_EDGE_AVERSION, np.minimum(places, size - 1 - places), mode="clip").sum(axis=1)
-    pressure = np.exp(-np.linalg.norm(places[:, None] - places, axis=2) / _REACH)
-    np.fill_diagonal(pressure, np.inf)
+    with np.errstate(divide="ignore"):  # a stone's own point is infinitely crowded
+        pressure = np.linalg.norm(places[:, None] - places, axis=2) ** -3
     while len(stones) < count:
         stones.append(int(np.argmin(from_edges + pressure[stones].sum(axis=0))))
     return stones

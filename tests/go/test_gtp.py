@@ -44,7 +44,7 @@ def test_it_lists_the_required_commands():
         ("time_settings 5 five 1", "syntax error"),
         ("time_left red 5 0", "syntax error"),
         ("loadsgf missing.sgf", "cannot load file"),
-        ("loadsgf missing.sgf last", "syntax error"),
+        ("loadsgf", "syntax error"),
         ("quit now", "syntax error"),
     ],
 )
@@ -117,6 +117,12 @@ def test_free_handicaps_start_on_the_star_points_and_avoid_the_edge():
     assert placed[:10] == stars
     for size, count, edges in [(9, 10, "AJ19"), (5, 2, "AE15")]:
         assert not set(edges) & set(talk(f"boardsize {size}", f"place_free_handicap {count}")[1])
+
+
+@pytest.mark.parametrize(("size", "count"), [(5, 2), (9, 13), (19, 40)])
+def test_free_handicap_stones_do_not_touch(size, count):
+    replies = talk(f"boardsize {size}", f"place_free_handicap {count}", "final_status_list alive")
+    assert len(replies[2].splitlines()) == count
 
 
 def test_reg_genmove_tells_what_genmove_would_play_and_changes_nothing():

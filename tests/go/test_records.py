@@ -16,7 +16,7 @@ def board(diagram):
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "game.sgf"
+    return tmp_path / "round 2.sgf"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
