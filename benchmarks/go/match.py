@@ -2,7 +2,8 @@
 
     python -m benchmarks.go.match [PLAYER ...] --games 200 --simulations 3000 --jobs 2
 
-A game's number seeds both sides. Numbers from 5,000 up were used in tuning. Needs GNU Go (Debian's `gnugo`).
+A game's number seeds both sides. Those below 10,001 were used in development.
+Needs GNU Go (Debian's `gnugo`).
 """
 
 import argparse
@@ -104,7 +105,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("players", nargs="*", default=["default"], help=", ".join(PLAYERS))
     parser.add_argument("--games", type=int, default=200)
-    parser.add_argument("--first-game", type=int, default=1001)
+    parser.add_argument("--first-game", type=int, default=10_001)
     parser.add_argument("--simulations", type=int, default=3000)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--record", type=Path, help="a file to which each game is added, as a line of JSON")

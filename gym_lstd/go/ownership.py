@@ -5,14 +5,13 @@ from numpy.typing import NDArray
 
 from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.go.playouts.features import as_gains
-from gym_lstd.go.playouts.odds import Playout, new_playout
+from gym_lstd.go.playouts.odds import new_playout
 from gym_lstd.go.playouts.policy import play_out
 from gym_lstd.go.prior import shipped
 from gym_lstd_envs.go import BLACK, Game
 from gym_lstd_envs.go.board import N_POINTS, Boards, area_margin
 
 _N_PLAYOUTS = 200
-_SETTLED = 0.8  # a mean owner past this leaves no doubt
 
 
 def chains(game: Game) -> list[list[int]]:
@@ -23,7 +22,7 @@ def chains(game: Game) -> list[list[int]]:
 
 def dead_stones(game: Game) -> BoolArray:
     """The chains whose points playouts mostly give to the other side, with shape (size, size)."""
-    shares = _mean_owners(game, new_playout(as_gains(shipped().for_playouts()), np.random.default_rng(0)))
+    shares = _mean_owners(game)
     shares *= np.where(game.stones.ravel() == BLACK, 1, -1)
     dead = np.zeros((game.size, game.size), dtype=np.bool_)
     for chain in chains(game):
@@ -31,24 +30,19 @@ def dead_stones(game: Game) -> BoolArray:
     return dead
 
 
-def passing_wins(game: Game, playout: Playout) -> bool:
-    """Whether the mover leads as the board stands, and the opponent has passed or nothing is left open."""
-    if game.score() * (1 if game.to_play == BLACK else -1) <= 0:
-        return False
-    if game.boards["passes"][0]:
-        return True
-    owners = _owners(game, game.boards)
-    return bool(owners.all() and (owners * _mean_owners(game, playout) > _SETTLED).all())
+def current_owners(game: Game) -> NDArray[np.int8]:
+    """1 for each point in Black's area as the board stands, -1 in White's and 0 in neither."""
+    return _owners(game, game.boards).reshape(game.size, game.size)
 
 
 def _owners(game: Game, boards: Boards) -> NDArray[np.int8]:
-    """1 for each point in Black's area, -1 in White's and 0 in neither."""
     owners = np.empty(N_POINTS, dtype=np.int8)
     area_margin(boards[0], owners)
     return owners[game.points[:-1]]
 
 
-def _mean_owners(game: Game, playout: Playout) -> FloatArray:
+def _mean_owners(game: Game) -> FloatArray:
+    playout = new_playout(as_gains(shipped().for_playouts()), np.random.default_rng(0))
     total = np.zeros(game.size**2)
     for _ in range(_N_PLAYOUTS):
         boards = game.boards.copy()

@@ -1,15 +1,16 @@
 """The Go player: a search for each move, and the judgement of when to pass or resign."""
 
 import copy
+import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_count
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.go.ownership import passing_wins
+from gym_lstd.go.ownership import current_owners
 from gym_lstd.go.playouts.features import as_gains
 from gym_lstd.go.playouts.mogo import mogo_weights, uniform_weights
 from gym_lstd.go.playouts.odds import Playout, new_playout
@@ -21,7 +22,7 @@ from gym_lstd.search.budget import checked_budget, slices
 from gym_lstd.search.rules import Rule
 from gym_lstd.search.tree import Tree, edges_of, new_tree, reserve
 from gym_lstd.spaces import Batch
-from gym_lstd_envs.go import Game
+from gym_lstd_envs.go import BLACK, Game
 from gym_lstd_envs.go.board import N_POINTS
 from gym_lstd_envs.go.observation import rebuild
 
@@ -30,6 +31,8 @@ _PLAYOUTS = ("learned", "mogo", "uniform")
 _RAVE_LIMIT, _GUIDANCE, _PLAIN_EXPLORATION = 2000.0, 0.3, 0.1
 _MAX_DEPTH = 200
 _RESERVED_AT_ONCE = 4000  # simulations; a search of no more never has to move its tree
+_CHECK_SHARE = 0.25  # of a move's budget, for what the opponent could do after a pass
+_SETTLED = 0.8  # a mean owner past this leaves no doubt
 _RESIGN_BELOW, _RESIGN_AFTER = 0.1, 50  # share of simulations not lost; simulations
 
 
@@ -49,6 +52,11 @@ class Analysis:
     win_rates: FloatArray
     overall_win_rate: float
     ownership: FloatArray
+
+
+class _Decision(NamedTuple):
+    search: tuple[Analysis, Tree] | None  # None for a pass that needs no search
+    n_run: int
 
 
 class GoPlayer(Policy):
@@ -110,7 +118,7 @@ class GoPlayer(Policy):
     def analyse(self, game: Game) -> Analysis:
         """Spend every simulation on the position, in a new tree. The game is left as it was."""
         playout = new_playout(self._gains, self._rng)
-        return self._search(game, game.legal_actions(), playout, stop_early=False)[0]
+        return self._search(game, game.legal_actions(), playout, self.simulations, stop_early=False)[0]
 
     def choose(self, game: Game, seconds: float | None = None) -> int | None:
         """The action to play, or None to resign. The search ends after `seconds`, if those come first.
@@ -119,14 +127,13 @@ class GoPlayer(Policy):
         """
         checked_budget(self.simulations, seconds)
         playout, setting = new_playout(self._gains, self._rng), (game.size, game.komi)
-        if passing_wins(game, playout):
+        move = self._decide(game, game.legal_actions(), playout, self._kept.get(setting), seconds)
+        self.n_run += move.n_run
+        if move.search is None:
             return game.pass_action
-        analysis, tree = self._search(
-            game, game.legal_actions(), playout, earlier=self._kept.get(setting), seconds=seconds
-        )
+        analysis, tree = move.search
         self._kept = {setting: tree} if self._keep_tree else {}
         n_run = int(analysis.visits.sum())
-        self.n_run += n_run
         self.n_kept += int(edges_of(tree, ROOT)["visits"].sum()) - n_run
         hopeless = analysis.overall_win_rate < _RESIGN_BELOW and analysis.win_rates[0] < 2 * _RESIGN_BELOW
         if hopeless and n_run >= _RESIGN_AFTER and (game.stones > 0).mean() >= 0.25:
@@ -135,24 +142,51 @@ class GoPlayer(Policy):
 
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> IntArray:
         """An action for each of a batch of `Go-v0` observations. It never resigns, and keeps no tree."""
-        playout = new_playout(self._gains, rng)
-        actions = [
-            game.pass_action
-            if passing_wins(game, playout)
-            else self._search(game, legal, playout)[0].actions[0]
-            for game, legal in map(rebuild, observations)
-        ]
+        playout, actions = new_playout(self._gains, rng), []
+        for game, legal in map(rebuild, observations):
+            search = self._decide(game, legal, playout).search
+            actions.append(search[0].actions[0] if search else game.pass_action)
         return np.array(actions, dtype=np.int64)
 
     def __call__(self, observation: ArrayLike) -> int:
         """The action for one `Go-v0` observation."""
         return int(self.act([observation], self._rng)[0])
 
+    def _decide(
+        self,
+        game: Game,
+        legal: BoolArray,
+        playout: Playout,
+        earlier: Tree | None = None,
+        seconds: float | None = None,
+    ) -> _Decision:
+        """Pass if that wins at once, or if all is settled with the opponent to move. Otherwise search."""
+        n_checked = 0
+        if game.score() * (1 if game.to_play == BLACK else -1) > 0:
+            if game.boards["passes"][0]:
+                return _Decision(None, 0)
+            owners = current_owners(game)
+            if owners.all():
+                after = game.with_turn(game.to_play)
+                after.play(game.pass_action)
+                n_checked = math.ceil(_CHECK_SHARE * self.simulations)
+                limit = seconds and _CHECK_SHARE * seconds
+                reply, _ = self._search(
+                    after, after.legal_actions(), playout, n_checked, seconds=limit, stop_early=False
+                )
+                if reply.overall_win_rate < _RESIGN_BELOW and (owners * reply.ownership > _SETTLED).all():
+                    return _Decision(None, int(reply.visits.sum()))
+                n_checked, seconds = int(reply.visits.sum()), seconds and (1 - _CHECK_SHARE) * seconds
+        n_left = max(self.simulations - n_checked, 1)
+        search = self._search(game, legal, playout, n_left, earlier=earlier, seconds=seconds)
+        return _Decision(search, n_checked + int(search[0].visits.sum()))
+
     def _search(
         self,
         game: Game,
         legal: BoolArray,
         playout: Playout,
+        budget: int,
         *,
         stop_early: bool = True,
         earlier: Tree | None = None,
@@ -161,12 +195,12 @@ class GoPlayer(Policy):
         allowed, tally = np.zeros(N_POINTS, dtype=np.bool_), np.zeros((3, N_POINTS), dtype=np.int64)
         allowed[game.points] = legal
         task = Task(game.boards, len(game.moves), allowed, game.komi, self._weights, stop_early, tally)
-        tree, survey, n_left = new_tree(N_POINTS, _MAX_DEPTH), new_survey(), self.simulations
+        tree, survey, n_left = new_tree(N_POINTS, _MAX_DEPTH), new_survey(), budget
         earlier = earlier or new_tree(N_POINTS, _MAX_DEPTH)
         old_nodes, old_edges, _ = earlier.used.item()
-        for n_simulations in slices(self.simulations, seconds):
+        for n_simulations in slices(budget, seconds):
             # A simulation makes one node at most, besides those that it inherits.
-            n_nodes = 1 + min(n_left, _RESERVED_AT_ONCE if n_left == self.simulations else n_simulations)
+            n_nodes = 1 + min(n_left, _RESERVED_AT_ONCE if n_left == budget else n_simulations)
             tree = reserve(tree, n_nodes + old_nodes, n_nodes * len(legal) + old_edges)
             if not simulate(tree, earlier, self._rule, task, playout, survey, n_simulations, n_left):
                 break

@@ -37,6 +37,28 @@ def test_it_passes_when_that_wins_and_resigns_when_nothing_does():
     assert player.choose(Game(5, komi=100)) is not None
 
 
+@pytest.mark.parametrize(
+    ("diagram", "to_play", "needed"),
+    [
+        (
+            "....XOO.. ....XXO.. ..X..XO.. ....XXO.. ...XOOO.. ....XXXO. ...XOXO.. .XXXOOO.. .XOOO....",
+            BLACK,
+            "D4",
+        ),
+        (
+            "...XXXXO. ...XXOXXO ..XXOOOOO ..X.XO... ...XXO... ..XXOO... ...XXOO.. ..XXOO... ..XOO....",
+            WHITE,
+            "J9",
+        ),
+    ],
+)
+def test_it_does_not_pass_on_a_closed_board_while_the_opponent_has_a_threat(diagram, to_play, needed):
+    game, player = position(diagram, to_play, komi=7.5), GoPlayer(1000, seed=0)
+    assert game.score() * (1 if to_play == BLACK else -1) > 0
+    assert game.vertex(player.choose(game)) == needed
+    assert player.n_run <= 1000
+
+
 def test_it_plays_on_while_dead_stones_would_cost_it_the_count():
     game = position(".XXO. XXXOO ..XO. .OXOO ..XO.", last="pass")
     assert np.flatnonzero(dead_stones(game)).tolist() == [game.action("B2")]
