@@ -1,11 +1,8 @@
 """Tables in other tools' layouts. The truth is the run from which each was written."""
 
-import gzip
 import json
 import pickle
-from functools import cache
 
-import gymnasium as gym
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,46 +10,9 @@ import pyarrow as pa
 import pytest
 
 import gym_lstd
-from gym_lstd import Transitions, read_log
-from gym_lstd.data import sources
-from gym_lstd.data.readers import streaming
+from gym_lstd import read_log
 from gym_lstd.errors import GymLSTDError
-from gym_lstd.transitions import Ending
-
-
-@cache
-def truth():
-    log = gym_lstd.collect("CartPole-v1", None, 1500, seed=0, env_kwargs={"max_episode_steps": 25})
-    stopped = log.episodes[log.endings == Ending.STOPPED]
-    log = log[~np.isin(log.episodes, stopped)]
-    timed_out = log.steps == 24  # a lone flag cannot show a fall on the very last step
-    return log.replace(terminated=log.terminated & ~timed_out, truncated=timed_out, endings=None)
-
-
-def frame(*names):
-    log = truth()
-    columns = {
-        "episode": log.episodes,
-        "t": log.steps,
-        "obs": list(log.observations.astype(float)),
-        "action": log.actions.astype(float),
-        "reward": log.rewards,
-        "next_obs": list(log.next_observations.astype(float)),
-        "done": ~log.continues,
-        "terminated": log.terminated,
-        "truncated": log.truncated,
-    }
-    return pd.DataFrame({name: columns[name] for name in ("obs", "action", "reward", *names)})
-
-
-def assert_same(log, expected=None, next_known=True):
-    expected = expected or truth()
-    for name in ("observations", "actions", "rewards", "steps", "endings", "terminated", "time_limit"):
-        np.testing.assert_allclose(getattr(log, name), getattr(expected, name), atol=1e-6, err_msg=name)
-    assert log.action_space == expected.action_space
-    assert (log.next_known == (expected.continues | next_known)).all()
-    known = log.next_known
-    np.testing.assert_allclose(log.next_observations[known], expected.next_observations[known], atol=1e-4)
+from tests.data.tables import WRITERS, assert_same, frame, truth
 
 
 @pytest.mark.parametrize("keys", [(), ("episode",), ("t",), ("episode", "t")])
@@ -96,20 +56,6 @@ def test_any_marks_of_episodes_will_do(keys, flags, following):
 )
 def test_tables_as_users_hold_them(hold):
     assert_same(read_log(hold(frame("episode", "t", "done", "next_obs"))))
-
-
-WRITERS = {
-    "log.csv": lambda table, path: table.to_csv(path),
-    "log.tsv.gz": lambda table, path: table.to_csv(path, sep="\t", index=False),
-    "log.csv.bz2": lambda table, path: table.to_csv(path, index=False),
-    "log.csv.zip": lambda table, path: table.to_csv(path, index=False),
-    "log.csv.xz": lambda table, path: table.to_csv(path, index=False),
-    "log.jsonl": lambda table, path: table.to_json(path, orient="records", lines=True),
-    "log.json": lambda table, path: table.to_json(path, orient="records", indent=1),
-    "columns.json": lambda table, path: table.to_json(path),
-    "log.parquet": lambda table, path: table.to_parquet(path),
-    "parted": lambda table, path: table.to_parquet(path, partition_cols=["t"]),
-}
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -335,78 +281,3 @@ def test_faults_are_named(tmp_path, orders, spoil, message):
     spoil(orders).to_csv(tmp_path / "log.csv", index=False)
     with pytest.raises(GymLSTDError, match=message):
         read_log(tmp_path / "log.csv")
-
-
-def awkward_log():
-    labels = ["=1+1", "007", "@home", "true", "'quoted'", "plain"]
-    table = pd.DataFrame({"episode": np.arange(60) // 7, "=x": np.arange(60) / 3, "kind": labels * 10})
-    table = table.assign(
-        action=labels[::-1] * 10, reward=-1.5, propensity=0.25, mask=[[1] * 6] * 60, note="-a"
-    )
-    return read_log(table, observation=["=x", "kind"])
-
-
-@pytest.mark.parametrize("name", ["log.csv", "log.tsv.gz", "log.parquet", "log.npz", None])
-@pytest.mark.parametrize(
-    "make",
-    [
-        truth,
-        awkward_log,
-        lambda: truth()[np.arange(len(truth())) % 9 != 4].replace(
-            steps=None, starts=None, episodes=None, endings=None
-        ),
-        lambda: gym_lstd.collect("Pendulum-v1", None, 300, seed=0),
-        lambda: gym_lstd.collect("FrozenLake-v1", None, 300, seed=0),
-    ],
-)
-def test_a_log_comes_back_as_it_was_written(tmp_path, make, name):
-    log = make()
-    if name:
-        log.save(tmp_path / name)
-    again = read_log(tmp_path / name if name else log.to_frame())
-    for key, column in log.columns().items():
-        np.testing.assert_equal(again.columns()[key], column, err_msg=key)
-    assert (again.categories, again.action_labels) == (log.categories, log.action_labels)
-    assert again.names == log.names or log.names is None
-
-
-def test_parquet_keeps_the_spaces(tmp_path):
-    log = gym_lstd.collect("Blackjack-v1", None, 100, seed=0)
-    log.save(tmp_path / "log.parquet")
-    again = read_log(tmp_path / "log.parquet")
-    assert again.observation_space == gym.make("Blackjack-v1").observation_space
-    np.testing.assert_equal(again.observations, log.observations)
-
-
-def test_text_stays_text_in_a_spreadsheet(tmp_path):
-    awkward_log().save(tmp_path / "log.csv.gz")
-    text = gzip.decompress((tmp_path / "log.csv.gz").read_bytes()).decode()
-    assert not any(f'"{risky}' in text for risky in ("=", "@", "-", "007", "true"))
-
-
-@pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])
-@pytest.mark.parametrize("shuffled", [True, False])
-def test_a_stream_gives_whole_episodes_coded_alike(tmp_path, monkeypatch, orders, name, shuffled):
-    monkeypatch.setattr(streaming, "PART_BYTES", 12_000)
-    table = orders.assign(region=orders.region.mask(orders.store == "S59", "rare"), done=orders.day == 20)
-    table.loc[1190, "action"] = 9
-    table = table.sample(frac=1, random_state=0) if shuffled else table.drop(columns=["store", "day"])
-    WRITERS[name](table.rename(columns={"store": "episode"}), tmp_path / name)
-    whole, parts = read_log(tmp_path / name), list(read_log(tmp_path / name, stream=True))
-    assert len(parts) > 2
-    for part in parts:
-        assert (part.names, part.action_space, part.time_limit) == (whole.names, whole.action_space, 20)
-        assert len(part) == 20 * part.n_episodes
-    returns = (
-        np.sort(np.bincount(log.episodes, log.rewards)) for log in (Transitions.concatenate(parts), whole)
-    )
-    assert np.array_equal(*returns)
-
-
-def test_a_long_log_in_memory_is_streamed_in_whole_episodes(monkeypatch):
-    monkeypatch.setattr(sources, "_MOST_ROWS_AT_ONCE", 1000)
-    monkeypatch.setattr(sources, "_FEWEST_STREAM_ROWS", 200)
-    parts = list(sources.open_stream(truth()))
-    assert len(parts) > 2
-    assert all(part.starts[0] and part.endings[-1] != Ending.STOPPED for part in parts)
-    assert_same(Transitions.concatenate(parts))
