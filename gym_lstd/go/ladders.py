@@ -4,8 +4,6 @@ from gym_lstd_envs.go.board import (
     PASS,
     SIDES,
     Board,
-    as_int,
-    called,
     copy_board,
     in_atari,
     is_legal,
@@ -17,6 +15,7 @@ from gym_lstd_envs.go.board import (
     play,
     self_atari,
 )
+from gym_lstd_envs.go.compiling import as_int, called
 
 
 @called

@@ -6,7 +6,8 @@ import numpy as np
 from numba.extending import register_jitable
 
 from gym_lstd.checks import IntArray
-from gym_lstd_envs.go.board import BLACK, EDGE, WHITE, inner
+from gym_lstd_envs.go.board import BLACK, EDGE, WHITE
+from gym_lstd_envs.go.compiling import inner
 
 N_RINGS = 1 << 16
 _Rings = TypeVar("_Rings", int, IntArray)

@@ -14,7 +14,7 @@ from gym_lstd.go.playouts import features
 from gym_lstd.go.playouts.odds import Playout, clear_tags
 from gym_lstd.go.playouts.policy import begin
 from gym_lstd.go.playouts.tactics import tag_moves
-from gym_lstd.go.rings import mirrored, own_view, turned
+from gym_lstd.go.rings import UP_TO_SYMMETRY, mirrored, own_view, turned
 from gym_lstd_envs.go.board import (
     AROUND,
     BOARD,
@@ -24,16 +24,14 @@ from gym_lstd_envs.go.board import (
     SIDES,
     STRIDE,
     Board,
-    as_int,
-    called,
     copy_board,
-    inner,
     is_stone,
     liberties_after,
     n_liberties,
     other,
     play,
 )
+from gym_lstd_envs.go.compiling import as_int, called, inner
 
 _TEMPLATES = {
     "3 x 3 centred on the move": 1 << 16,
@@ -147,9 +145,7 @@ def _survey(board: Board, survey: Survey) -> None:
 @inner
 def _list_windows(board: Board, point: int, active: NDArray[np.uint32]) -> int:
     ring = own_view(as_int(board.ring[point]), board.to_play)
-    active[0] = _CENTRED + min(
-        _seen_from(ring, 0), _seen_from(ring, 2), _seen_from(ring, 4), _seen_from(ring, 6)
-    )
+    active[0] = _CENTRED + UP_TO_SYMMETRY[np.uint64(ring)]
     count = 1
     for place in range(8):
         centre = point - AROUND[place]

@@ -17,19 +17,8 @@ from gym_lstd.go.shapes import MAX_ACTIVE, Survey, list_shapes
 from gym_lstd.search.rules import Rule
 from gym_lstd.search.simulation import descend, update
 from gym_lstd.search.tree import Tree, expand, find_node, inherit, set_prior
-from gym_lstd_envs.go.board import (
-    BLACK,
-    N_POINTS,
-    PASS,
-    Board,
-    Boards,
-    area_margin,
-    as_int,
-    called,
-    copy_board,
-    inner,
-    play,
-)
+from gym_lstd_envs.go.board import BLACK, N_POINTS, PASS, Board, Boards, area_margin, copy_board, play
+from gym_lstd_envs.go.compiling import as_int, called, inner
 
 ROOT = 0  # the first node of a tree
 _MARGIN_SHARE = 0.15  # of an outcome; it is less noisy than the win, and keeps a decided game sensible

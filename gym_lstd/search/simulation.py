@@ -77,9 +77,10 @@ def _most_urgent_edge(tree: Tree, rule: Rule, node: Any) -> int:
             if count == 0:
                 urgency = shared
             elif shared < math.inf:
-                weight = rave_weight(rule, float(edge.visits)) if rule.rave_per_action else node_weight
                 if rule.least_error:
                     weight = least_error_weight(rule, count, float(edge.rave_count))
+                else:
+                    weight = rave_weight(rule, float(edge.visits)) if rule.rave_per_action else node_weight
                 urgency += weight * (shared - urgency)
         if urgency == math.inf:
             return index

@@ -9,18 +9,16 @@ count * squares == sum ** 2, which tests for atari, and names the last liberty, 
 counts it keeps its halo, a bit for each point beside it, whose liberties are those that are empty.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
 import numpy as np
-from numba import njit, void
-from numba.core.cgutils import raw_memcpy
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
+
+from gym_lstd_envs.go.compiling import called, copy_bytes, inner, n_bits
 
 Board: TypeAlias = Any  # a record of dtype BOARD
 Boards: TypeAlias = NDArray[np.void]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 EMPTY, BLACK, WHITE, EDGE = 0, 1, 2, 3
 MAX_SIZE = 19
@@ -69,19 +67,6 @@ _BIT = np.where(
 _SIDE_BITS = np.bitwise_or.reduce([np.roll(_BIT, step, axis=1) for step in SIDES])
 _KEYS = np.random.default_rng(0).integers(2**63, size=(3, N_POINTS))
 
-as_int: Any = np.int64  # numba compiles a function again for each type of integer that it is given
-
-
-def called(function: _Function, inline: bool = False) -> _Function:
-    """Compile a helper for compiled code only. Leaving out the wrappers for Python saves compile time."""
-    no_wrappers: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, njit(error_model="numpy", forceinline=inline, **no_wrappers)(function))
-
-
-def inner(function: _Function) -> _Function:
-    """The same, inlined in its callers."""
-    return called(function, inline=True)
-
 
 def grid_points(size: int) -> NDArray[np.int64]:
     """The point of each action: row by row from the top left, then PASS."""
@@ -115,20 +100,10 @@ def board_with(stones: NDArray[Any]) -> Boards:
     return boards
 
 
-@intrinsic
-def _copy_bytes(context: object, target: Any, source: Any, count: Any) -> tuple[object, object]:
-    def emit(context: Any, builder: object, signature: object, arguments: list[object]) -> object:
-        target, source, count = arguments
-        raw_memcpy(builder, target, source, count, itemsize=1)
-        return context.get_dummy_value()
-
-    return void(target, source, count), emit
-
-
 @inner
 def copy_board(target: Board, source: Board) -> None:
     """Copy all but the words of the halos that this size leaves unused, which are most of a small board."""
-    _copy_bytes(target, source, _HALO_OFFSET + source.n_words * 8 * N_POINTS)  # type: ignore[call-arg]
+    copy_bytes(target, source, _HALO_OFFSET + source.n_words * 8 * N_POINTS)  # type: ignore[call-arg]
 
 
 @inner
@@ -209,19 +184,10 @@ def self_atari(board: Board, point: int) -> tuple[int, int]:
 
 
 @inner
-def _n_bits(bits: Any) -> int:
-    """The compiler knows this idiom, and makes one instruction of it."""
-    bits -= bits >> np.uint64(1) & np.uint64(0x5555555555555555)
-    bits = (bits & np.uint64(0x3333333333333333)) + (bits >> np.uint64(2) & np.uint64(0x3333333333333333))
-    bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return int(as_int(bits * np.uint64(0x0101010101010101) >> np.uint64(56)))
-
-
-@inner
 def n_liberties(board: Board, stone: int) -> int:
     head, count = board.head[np.uint64(stone)], 0
     for word in range(board.n_words):
-        count += _n_bits(board.halo[word, head] & board.empty_bits[word])
+        count += n_bits(board.halo[word, head] & board.empty_bits[word])
     return count
 
 
@@ -233,7 +199,7 @@ def list_liberties(board: Board, stone: int) -> int:
         bits = board.halo[word, head] & board.empty_bits[word]
         while bits:
             below = bits - np.uint64(1)
-            found = found << 16 | 64 * word + _n_bits(below & ~bits)
+            found = found << 16 | 64 * word + n_bits(below & ~bits)
             bits &= below
     return found
 
@@ -257,7 +223,7 @@ def liberties_after(board: Board, point: int, colour: int) -> int:
             | board.halo[word, west]
             | board.halo[word, east]
         )
-        count += _n_bits((bits | _SIDE_BITS[word, place]) & ~_BIT[word, place] & board.empty_bits[word])
+        count += n_bits((bits | _SIDE_BITS[word, place]) & ~_BIT[word, place] & board.empty_bits[word])
     return count
 
 

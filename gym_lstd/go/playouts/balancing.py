@@ -28,10 +28,10 @@ from gym_lstd_envs.go.board import (
     Board,
     Boards,
     area_margin,
-    called,
     copy_board,
     grid_points,
 )
+from gym_lstd_envs.go.compiling import called
 
 _MAX_ACTIVE = 12
 _PASS_WEIGHT = -11.0  # not learned: too few positions show that a dead group is left standing if it is higher

@@ -11,19 +11,8 @@ from numpy.typing import NDArray
 
 from gym_lstd.go.playouts.features import N_FEATURES, PASSING, REPLY
 from gym_lstd.go.rings import own_view
-from gym_lstd_envs.go.board import (
-    BLACK,
-    EMPTY,
-    MAX_SIZE,
-    N_POINTS,
-    PASS,
-    STRIDE,
-    WHITE,
-    Board,
-    as_int,
-    called,
-    inner,
-)
+from gym_lstd_envs.go.board import BLACK, EMPTY, MAX_SIZE, N_POINTS, PASS, STRIDE, WHITE, Board
+from gym_lstd_envs.go.compiling import as_int, called, inner
 
 Playout: TypeAlias = Any  # a record of dtype PLAYOUT
 

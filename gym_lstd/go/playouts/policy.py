@@ -18,19 +18,8 @@ from gym_lstd.go.playouts.odds import (
 from gym_lstd.go.playouts.tactics import note_atari, tag_moves
 from gym_lstd.go.playouts.vetting import vet
 from gym_lstd.go.rings import IS_EYE, own_view
-from gym_lstd_envs.go.board import (
-    AROUND,
-    BLACK,
-    PASS,
-    STRIDE,
-    Board,
-    as_int,
-    called,
-    in_atari,
-    inner,
-    is_legal,
-    play,
-)
+from gym_lstd_envs.go.board import AROUND, BLACK, PASS, STRIDE, Board, in_atari, is_legal, play
+from gym_lstd_envs.go.compiling import as_int, called, inner
 
 
 @inner

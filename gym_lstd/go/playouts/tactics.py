@@ -12,11 +12,8 @@ from gym_lstd_envs.go.board import (
     PASS,
     SIDES,
     Board,
-    as_int,
-    called,
     empty_sides,
     in_atari,
-    inner,
     is_stone,
     last_liberty,
     liberties_after,
@@ -24,6 +21,7 @@ from gym_lstd_envs.go.board import (
     n_liberties,
     other,
 )
+from gym_lstd_envs.go.compiling import as_int, called, inner
 
 # A move has at most one tag of each kind.
 _REPLY, _CAPTURE, _ESCAPE, _RESCUE, _ATTACK, _EXTEND, _COUNTER, _VITAL, VETTED = range(9)

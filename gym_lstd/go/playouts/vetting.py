@@ -5,19 +5,8 @@ import numpy as np
 from gym_lstd.go.playouts import features
 from gym_lstd.go.playouts.odds import Playout, has_tag, scale
 from gym_lstd.go.playouts.tactics import VETTED
-from gym_lstd_envs.go.board import (
-    PASS,
-    SIDES,
-    Board,
-    as_int,
-    called,
-    empty_sides,
-    inner,
-    is_legal,
-    n_liberties,
-    other,
-    self_atari,
-)
+from gym_lstd_envs.go.board import PASS, SIDES, Board, empty_sides, is_legal, n_liberties, other, self_atari
+from gym_lstd_envs.go.compiling import as_int, called, inner
 
 _LARGEST_SACRIFICE = 6
 
