@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from gym_lstd.solvers import DantzigLSTD, Problem
     from gym_lstd.transitions import Transitions
 
+    __version__: str
+
 # The callbacks are left out because they need torch, which `import *` must not.
 __all__ = [
     "DantzigLSTD",
@@ -92,6 +94,8 @@ gymnasium.register("Go-v0", entry_point="gym_lstd_envs.go:GoEnv")
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("gym-lstd")
     if name in _HOMES:
         return getattr(import_module(f"gym_lstd.{_HOMES[name]}"), name)
     if name.isidentifier() and not name.startswith("_") and find_spec(f"gym_lstd.{name}"):
@@ -100,4 +104,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*_HOMES, "errors"]
+    return [*_HOMES, "errors", "__version__"]

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from importlib import import_module
 from pathlib import Path
 
@@ -32,3 +33,8 @@ def test_every_public_name_exists_and_is_on_the_api_page(module):
     package = import_module(f"{gym_lstd.__name__}{module}")
     words = set(re.findall(r"\w+", (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8")))
     assert [name for name in package.__all__ if getattr(package, name) is None or name not in words] == []
+
+
+def test_the_version_is_that_of_the_metadata():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
+    assert gym_lstd.__version__ == project["version"]

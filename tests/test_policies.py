@@ -17,7 +17,7 @@ from gym_lstd.data.inputs import resolve
 from gym_lstd.data.runner import Runner
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation.recording import Recording
-from gym_lstd.policies import Policy, require_memoryless
+from gym_lstd.policies import require_memoryless
 
 
 @pytest.fixture(scope="module")
@@ -216,15 +216,6 @@ def test_a_predict_that_takes_masks_is_given_them():
     model = predictor(lambda x, action_masks: np.flatnonzero(action_masks)[-1])
     log = collect("Taxi-v4", model, 600, seed=0)
     np.testing.assert_array_equal(log.actions, 5 - log.masks[:, ::-1].argmax(axis=1))
-
-
-def test_a_subclass_may_leave_out_the_masks():
-    class Right(Policy):
-        def act(self, observations, rng):
-            return np.ones(len(observations), int)
-
-    masks = np.ones((2, 2), bool)
-    assert Right().act([0, 0], None, masks).tolist() == Right().act([0, 0], None, masks=masks).tolist()
 
 
 def test_a_function_may_close_over_compiled_objects():

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import gym_lstd
 from gym_lstd.cli import collecting, evaluating, learning, ranking
 from gym_lstd.cli.env_kwargs import mentioned_values
 from gym_lstd.cli.flags import with_flags
@@ -34,9 +35,7 @@ for _command in (
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"gym-lstd {version('gym-lstd')}")
+        print(f"gym-lstd {gym_lstd.__version__}")
         raise typer.Exit
 
 

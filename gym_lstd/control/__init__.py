@@ -1,7 +1,6 @@
 """Control: least-squares policy iteration on a fixed batch, or on one that grows."""
 
 from gym_lstd.control.batch import lspi
-from gym_lstd.control.dictionary import ControlFeatures  # noqa: F401  (files of format 1 hold it)
 from gym_lstd.control.growing import GrowingResult, Round, growing_lspi
 from gym_lstd.control.iteration import Iteration
 from gym_lstd.control.policy import LSPIPolicy

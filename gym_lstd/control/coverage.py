@@ -7,14 +7,12 @@ import numpy as np
 from gym_lstd.checks import BoolArray, FloatArray, Matrix
 from gym_lstd.control.actions import Actions
 from gym_lstd.features.base import dense
-from gym_lstd.storage.schema import stored
 
 _MAX_REGIONS = 64
 _ROWS_PER_ACTION = 20
 _BY_CHANCE = 1e-4  # an absence that is likelier than this is bad luck, and no gap in the data
 
 
-@stored("coverage", "tried directions offsets")
 @dataclass(frozen=True, eq=False)
 class Coverage:
     """Regions of feature space, and the actions that the data vouch for in each.

@@ -13,7 +13,6 @@ from gym_lstd.features import FeatureMap, Flatten
 from gym_lstd.features.radial import spread
 from gym_lstd.models import Model
 from gym_lstd.spaces import Batch
-from gym_lstd.storage.schema import stored
 from gym_lstd.transitions import Transitions
 
 _MAX_ROWS = 10_000
@@ -49,7 +48,6 @@ def with_coordinates(observations: Batch, coordinates: Flatten, values: FloatArr
     return spaces.map_batch(write, observations)
 
 
-@stored("dynamics", "basis moving weights offsets low high")
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     """The expected change of the continuous coordinates, per action.

@@ -12,10 +12,8 @@ from gym_lstd.features import FeatureMap
 from gym_lstd.models.columns import Encoder, as_matrix
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch, Space
-from gym_lstd.storage.schema import stored
 
 
-@stored("hidden_units", "encoder layers")
 @dataclass(eq=False, repr=False)
 class HiddenUnits(FeatureMap):
     """The last hidden layer of a `Perceptron`, whose last unit is constant.
@@ -42,7 +40,6 @@ class HiddenUnits(FeatureMap):
         return [*(f"learned[{unit}]" for unit in range(self.layers[-1].shape[1] - 1)), "constant"]
 
 
-@stored("steering", "weights low high curvature")
 @dataclass(frozen=True, eq=False)
 class Steering:
     """Action values that fall off as a parabola from the best action, which so needs no search.

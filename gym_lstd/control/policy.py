@@ -22,18 +22,12 @@ from gym_lstd.features import Compose, FeatureMap, Flatten
 from gym_lstd.models.columns import as_matrix, columns_of, like
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch, Item, Space
-from gym_lstd.storage.schema import stored
 
 Available = Callable[[Batch], ArrayLike]
 _CHUNK_PAIRS, _CHUNK_STATES = 12_000, 1500  # pairs of a state and an action, where each has features
 _MOST_NAMED, _MOST_SWAPPED = 8, 1000  # observation entries, when a policy is printed
 
 
-@stored(
-    "lspi_policy",
-    "observation_space action_space actions features weights offsets gamma dynamics coverage available "
-    "examples steering needs_masks names",
-)
 @dataclass(eq=False, repr=False)
 class LSPIPolicy(Policy):
     """Greedy for a linear Q-function, among the actions that are available and that the data have tried.

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 
-from gym_lstd.storage.schema import stored
-
 # Past this share of guessed value there is no interval; past the smaller one the answer is not to be trusted.
 MAX_UNCOVERED = 0.3
 TRUSTED_UNCOVERED = 0.05
 TRUSTED_SAMPLES = 20
 
 
-@stored("diagnostics", "bellman_error state_coverage action_coverage effective_samples blind cautions")
 @dataclass(frozen=True)
 class Diagnostics:
     """How well the value fits data that it has not seen, and how well the data covers the target.

@@ -12,14 +12,12 @@ from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Batch
-from gym_lstd.storage.schema import migrates, stored
 
 _ROUNDING = 1e-9
-_PADDING_EPISODES = 8.0
+_PADDING, _PADDING_EPISODES = 0.08, 8.0
 _HEAVY_SKEW, _TELLING = 1.5, 6  # a skewness that counts as a heavy tail, given this many degrees of freedom
 
 
-@stored("scored_estimate", "value terms units freedom doubt unseen bounds padding")
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     """A number, and how sure it is. Subtracting one from another gives their difference.
@@ -32,7 +30,6 @@ class Estimate:
         doubt: the variance of what episodes cannot show; infinite if the data cannot support an answer.
         unseen: how far down and how far up one episode unlike any seen would move the estimate.
         bounds: what the true number cannot pass.
-        padding: the most that an interval is widened by, as a share, because few episodes hide their skew.
     """
 
     value: float
@@ -42,7 +39,6 @@ class Estimate:
     doubt: float = 0.0
     unseen: tuple[float, float] = (0.0, 0.0)
     bounds: tuple[float, float] = (-np.inf, np.inf)
-    padding: float = 0.08
 
     @staticmethod
     def of(scores: FloatArray, units: IntArray) -> "Estimate":
@@ -89,7 +85,6 @@ class Estimate:
             doubt=sum(part.doubt for part in parts),
             unseen=(down, up),
             bounds=(low, high),
-            padding=max(part.padding for part in parts),
         )
 
     def scaled(self, factor: float) -> "Estimate":
@@ -98,7 +93,7 @@ class Estimate:
         down, up = (abs(factor) * side for side in self.unseen[::order])
         low, high = (factor * side for side in self.bounds[::order])
         value, terms, doubt = factor * self.value, factor * self.terms, factor**2 * self.doubt
-        return Estimate(value, terms, self.units, self.freedom, doubt, (down, up), (low, high), self.padding)
+        return Estimate(value, terms, self.units, self.freedom, doubt, (down, up), (low, high))
 
     def as_rate(self) -> "Estimate":
         """This estimate as a chance: within 0 and 1, where an unseen episode might go either way."""
@@ -149,9 +144,9 @@ class Estimate:
         # A strong lean may be one outlier's doing, and the next may fall on the other side.
         short = max(long - 2 * abs(lean), student * min(0.9 + 0.1 * lean**2, 1))
         if abs(third) * np.sqrt(len(terms)) < _HEAVY_SKEW or self.freedom < _TELLING:
-            long = min(long, 2 * student * (1 + self.padding) - short)
+            long = min(long, 2 * student * (1 + _PADDING) - short)
         # Few episodes show their own skew poorly, so the short side is given back, and then both a little.
-        spare = max(2 * student * (1 + min(_PADDING_EPISODES / freedom, self.padding)) - long - short, 0)
+        spare = max(2 * student * (1 + min(_PADDING_EPISODES / freedom, _PADDING)) - long - short, 0)
         back = min(spare, student - short)
         long, short = (long + (spare - back) / 2) * error, (short + (spare + back) / 2) * error
         return (short, long) if lean > 0 else (long, short)
@@ -183,21 +178,3 @@ def units_of(*data: Batch, count: int) -> IntArray:
     for array in spaces.leaves(data):
         digest.update(np.ascontiguousarray(array).data)
     return np.arange(count) + int.from_bytes(digest.digest())
-
-
-@migrates("noise", "key terms degrees_of_freedom")
-def _from_noise(key: str, terms: FloatArray, degrees_of_freedom: float) -> Estimate:
-    if not degrees_of_freedom:
-        return Estimate.exactly(0.0, doubt=np.inf)
-    # Mirrored terms have the same variance and no skew, so the interval stays the symmetric one.
-    mirrored = np.concatenate([terms, -terms]) * np.sqrt((1 + 1 / degrees_of_freedom) / 2)
-    units = units_of(np.frombuffer(key.encode(), np.uint8), count=len(mirrored))
-    return Estimate(0.0, mirrored, units, degrees_of_freedom)
-
-
-@migrates("estimate", "value noises doubt bounds")
-def _from_noises(
-    value: float, noises: Sequence[Estimate], doubt: float, bounds: tuple[float, float]
-) -> Estimate:
-    total = Estimate.combination([Estimate.exactly(value, doubt), *noises], [1] * (1 + len(noises)))
-    return replace(total, bounds=bounds, padding=0.0)

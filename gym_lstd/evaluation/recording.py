@@ -10,11 +10,9 @@ import numpy as np
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.data.episodes import Episode
-from gym_lstd.storage.schema import stored
 from gym_lstd.transitions import Transitions
 
 
-@stored("recording", "batch lasts infos seeds")
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording(Sequence[Episode]):
     """The episodes of `batch` that end at the rows `lasts`. A log's infos are its extra columns."""

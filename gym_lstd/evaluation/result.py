@@ -16,12 +16,10 @@ from gym_lstd.evaluation.recording import Recording
 from gym_lstd.evaluation.risk import Distribution
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.spaces import Space
-from gym_lstd.storage.schema import stored
 
 _RISK_SHOWN = 0.05
 
 
-@stored("rates", "answers")
 @dataclass(frozen=True, eq=False, repr=False)
 class Rates(Mapping[str, Estimate]):
     """How often each event happens. One that the data cannot tell is not listed, and says why if asked."""
@@ -46,11 +44,6 @@ class Rates(Mapping[str, Estimate]):
         return repr(dict(self.answers))
 
 
-@stored(
-    "evaluation",
-    "mean_return average gain events distribution episodes outcomes method alternatives concerns horizon "
-    "names observation_space settings fitted",
-)
 @dataclass(eq=False, repr=False)
 class Evaluation(Displayed):
     """What a policy's episodes pay, how often events happen in them, and how sure that is.

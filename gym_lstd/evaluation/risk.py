@@ -8,7 +8,6 @@ import numpy as np
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.evaluation.intervals import Estimate, checked_level
-from gym_lstd.storage.schema import stored
 
 _DRAWS = 4000
 _RECORDS = 5
@@ -32,7 +31,6 @@ class _Drawn(Estimate):
         return max(float(low), self.bounds[0]), min(float(high), self.bounds[1])
 
 
-@stored("distribution", "returns weights units count below above bounds")
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """The returns of some episodes, as a sample of all that the policy might have.

@@ -13,7 +13,6 @@ from gym_lstd.features import FeatureMap, Flatten
 from gym_lstd.models.columns import Encoder, as_matrix, columns_of
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch
-from gym_lstd.storage.schema import stored
 
 POOL = 1200
 _ANCHORS = 300
@@ -24,7 +23,6 @@ _FREEDOM = 10
 _MOST_COLUMNS = 64
 
 
-@stored("state_errors", "encoder anchors variances reach")
 @dataclass(frozen=True, eq=False)
 class StateErrors:
     """The variance of a value's error at some states. Others take that of the nearest within `reach`."""

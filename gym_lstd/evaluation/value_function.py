@@ -20,17 +20,11 @@ from gym_lstd.models.features import LearnedAdvantage
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.solvers import Curve
 from gym_lstd.spaces import Batch, Space
-from gym_lstd.storage.schema import stored
 
 _ROWS_AT_ONCE = 4096
 _COORDINATES_SHOWN = 5
 
 
-@stored(
-    "value_function",
-    "features coef intercept bounds gamma observation_space start diagnostics lam residual trace curve "
-    "advantage importance examples settings horizon names errors",
-)
 @dataclass(eq=False, repr=False)
 class ValueFunction(Displayed):
     """`features(observations) @ coef + intercept`, held within `bounds`. Call it on a batch of observations.

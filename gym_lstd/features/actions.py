@@ -16,7 +16,6 @@ from gym_lstd.features.base import FeatureMap
 from gym_lstd.features.encodings import Flatten
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch, Space
-from gym_lstd.storage.schema import stored
 
 N_DRAWS = 32
 _LIKELY = 0.05
@@ -91,7 +90,6 @@ def continuous_columns(space: Space) -> BoolArray:
     )
 
 
-@stored("advantage", "features coef intercept action_space")
 @dataclass(eq=False)
 class Advantage:
     """The fitted f_k(s) = features(s) @ coef[:, k] + intercept[k]."""

@@ -13,7 +13,6 @@ from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, IntArray, Matrix, as_numbers, is_sparse, require_finite
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Batch, BatchLike
-from gym_lstd.storage.schema import stored
 
 MAX_FEATURES = 10_000_000
 
@@ -40,7 +39,6 @@ BatchFunction: TypeAlias = Callable[..., object]
 FeaturesLike: TypeAlias = "str | FeatureMap | BatchFunction | Sequence[FeatureMap | BatchFunction]"
 
 
-@stored("concatenate", "maps")
 @dataclass(eq=False, repr=False)
 class Concatenate(FeatureMap):
     """The columns of several maps side by side; sparse if any of them is."""
@@ -60,7 +58,6 @@ class Concatenate(FeatureMap):
         return [name for part in self.maps for name in part.names]
 
 
-@stored("compose", "inner outer")
 @dataclass(eq=False, repr=False)
 class Compose(FeatureMap):
     """`outer` applied to the columns of `inner`."""
@@ -76,7 +73,6 @@ class Compose(FeatureMap):
         return self.outer.names
 
 
-@stored("function", "function columns batched")
 @dataclass(eq=False, repr=False)
 class Function(FeatureMap):
     """A user's own function from a batch of observations to a matrix.

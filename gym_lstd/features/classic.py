@@ -12,7 +12,6 @@ from gym_lstd.checks import FloatArray, IntArray, Matrix, Seed, as_count, as_gen
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_bounds, as_points, indicator_matrix, require_few_enough
 from gym_lstd.spaces import Batch, BatchLike
-from gym_lstd.storage.schema import stored
 
 
 @dataclass(eq=False, repr=False)
@@ -29,7 +28,6 @@ class _BoxBasis(FeatureMap):
         return points.clip(0, 1)
 
 
-@stored("tile_coding", "low high n_tiles n_tilings")
 @dataclass(eq=False, repr=False)
 class TileCoding(_BoxBasis):
     """Sparse indicators of `n_tilings` shifted grids, each with `n_tiles` tiles across the box.
@@ -65,7 +63,6 @@ class TileCoding(_BoxBasis):
         return [f"tiling {tiling} tile {tile}" for tiling, *tile in np.ndindex(self._shape())]
 
 
-@stored("fourier", "low high order")
 @dataclass(eq=False, repr=False)
 class Fourier(_BoxBasis):
     """cos(pi c . x) for each non-zero c in {0, ..., order}^d, x scaled to [0, 1] (Konidaris et al., 2011)."""
@@ -89,7 +86,6 @@ class Fourier(_BoxBasis):
         return [f"cos{frequency}" for frequency in self._frequencies().tolist()]
 
 
-@stored("polynomial", "dimensions degree")
 @dataclass(eq=False, repr=False)
 class Polynomial(FeatureMap):
     """Every product of one to `degree` coordinates of an observation with `dimensions` entries."""
@@ -122,7 +118,6 @@ class Polynomial(FeatureMap):
         ]
 
 
-@stored("random_fourier", "frequencies phases")
 @dataclass(eq=False, repr=False)
 class RandomFourier(FeatureMap):
     """sqrt(2 / p) cos(frequency . x + phase), which approximate a kernel (Rahimi and Recht, 2007)."""

@@ -13,7 +13,6 @@ from gym_lstd.checks import FloatArray, IntArray, Matrix
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_points, dense, indicator_matrix, require_few_enough
 from gym_lstd.spaces import BatchLike, Space
-from gym_lstd.storage.schema import stored
 
 
 def _entry_names(name: str, space: Space) -> list[str]:
@@ -31,7 +30,6 @@ def _offsets(array: IntArray, space: Space) -> IntArray:
     return np.asarray(array - starts).reshape(-1, starts.size)
 
 
-@stored("flatten", "space columns labels")
 @dataclass(eq=False, repr=False)
 class Flatten(FeatureMap):
     """An observation's numbers as they are, with each discrete entry spread into indicators.
@@ -70,7 +68,6 @@ class Flatten(FeatureMap):
         return names if self.columns is None else [names[column] for column in self.columns]
 
 
-@stored("one_hot", "space")
 @dataclass(eq=False, repr=False)
 class OneHot(FeatureMap):
     """One sparse indicator per state of a discrete space, or of a Tuple or Dict of discrete spaces."""
@@ -101,7 +98,6 @@ class OneHot(FeatureMap):
         return [f"obs={','.join(map(str, state))}" for state in itertools.product(*ranges)]
 
 
-@stored("identity", "columns")
 @dataclass(eq=False, repr=False)
 class Identity(FeatureMap):
     """A matrix as it is, under these column names."""
@@ -116,7 +112,6 @@ class Identity(FeatureMap):
         return list(self.columns)
 
 
-@stored("lookup", "states")
 @dataclass(eq=False, repr=False)
 class Lookup(FeatureMap):
     """One sparse indicator per row of `states`. Any other observation has none."""

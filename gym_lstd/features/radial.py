@@ -12,14 +12,12 @@ from gym_lstd.checks import FloatArray, Seed, as_count, as_generator, as_numbers
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_bounds, as_points, require_few_enough
 from gym_lstd.spaces import BatchLike
-from gym_lstd.storage.schema import stored
 
 # Below exp(-40) a bump is nothing beside its peak, and products of such numbers are slow subnormals.
 _LOWEST_EXPONENT = -40.0
 _CENTRE_CANDIDATES = 4000
 
 
-@stored("rbf", "centres widths scale metric heavy_tails")
 @dataclass(eq=False, repr=False, init=False)
 class RBF(FeatureMap):
     """Bumps exp(-|(x - centre) / scale|^2 / (2 width^2)).
@@ -166,7 +164,6 @@ def _positive(values: ArrayLike, name: str, length: int) -> FloatArray:
     return np.resize(array, length)
 
 
-@stored("chain_features", "length n_noise n_rbf")
 @dataclass(eq=False, repr=False)
 class ChainFeatures(FeatureMap):
     """The basis of the corrupted chain (Geist et al., 2012): bumps on the position, then the noise as it is.

@@ -8,13 +8,11 @@ from scipy import sparse
 from gym_lstd.checks import FloatArray, IntArray, Matrix
 from gym_lstd.features.base import FeatureMap, dense, side_by_side
 from gym_lstd.spaces import Batch
-from gym_lstd.storage.schema import stored
 
 _KNOT_SHARES = (0.025, 0.08, 0.2, 0.45, 0.72, 1.0)
 _SMOOTH_VARYING = 24
 
 
-@stored("timed", "features knots n_varying")
 @dataclass(eq=False, repr=False)
 class Timed(FeatureMap):
     """A map of pairs `(observations, steps_left)`, whose columns are all zero when no step is left.

@@ -11,7 +11,6 @@ from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.features import Flatten
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch, Space
-from gym_lstd.storage.schema import stored
 
 _MOST_INDICATORS = 256
 _FARTHEST = 1e4  # in standard deviations; keeps single precision finite
@@ -56,7 +55,6 @@ def columns_of(coordinates: Flatten) -> IntArray:
     return np.unique(owners if coordinates.columns is None else owners[list(coordinates.columns)])
 
 
-@stored("encoder", "columns centre scale owners values")
 @dataclass(frozen=True, eq=False)
 class Encoder:
     """Chosen columns in standard units, then an indicator for each common value of the discrete ones.

@@ -10,10 +10,8 @@ from gym_lstd.models.columns import Encoder, as_matrix
 from gym_lstd.models.perceptron import Perceptron
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch, Space
-from gym_lstd.storage.schema import stored
 
 
-@stored("learned_features", "encoder layers horizon")
 @dataclass(eq=False, repr=False)
 class LearnedFeatures(FeatureMap):
     """The output of a network that predicts returns, then the units of its last hidden layer.
@@ -52,7 +50,6 @@ class LearnedFeatures(FeatureMap):
         return ["predicted return", *(f"learned[{unit}]" for unit in range(len(self.layers[-1]) - 1))]
 
 
-@stored("learned_advantage", "features unit action_space")
 @dataclass(frozen=True, eq=False)
 class LearnedAdvantage:
     """How much better an action is than the target's, as a network of pairs `(observations, actions)`."""

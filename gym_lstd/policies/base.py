@@ -1,9 +1,7 @@
 """A policy, and an actor: that policy at work in some episodes."""
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import wraps
 from os import PathLike
 from typing import Protocol, TypeAlias
 
@@ -22,8 +20,7 @@ Sample: TypeAlias = Callable[[], tuple[Batch, BoolArray | None]]
 class Policy(ABC):
     """A policy that acts on batches, in the environment's own units.
 
-    `masks` has a row of flags per observation, true for the legal actions. A subclass that has no use for
-    them may leave the parameter out.
+    `masks` has a row of flags per observation, true for the legal actions.
     """
 
     gamma: float | None = None
@@ -46,11 +43,6 @@ class Policy(ABC):
 
     prefers_batches: bool = True
     """Whether one call on several observations is cheaper than a call on each."""
-
-    def __init_subclass__(cls) -> None:
-        for name in ("act", "probabilities"):
-            if name in vars(cls) and "masks" not in inspect.signature(vars(cls)[name]).parameters:
-                setattr(cls, name, _ignoring_masks(vars(cls)[name], after=3 if name == "act" else 2))
 
     @abstractmethod
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
@@ -95,16 +87,6 @@ class Policy(ABC):
     def generators(self) -> list[Generator]:
         """The random generators that it keeps to itself."""
         return []
-
-
-def _ignoring_masks(method: Callable[..., object], after: int) -> Callable[..., object]:
-    n_own = max(after, len(inspect.signature(method).parameters))
-
-    @wraps(method)
-    def call(*arguments: object, masks: BoolArray | None = None, **options: object) -> object:
-        return method(*arguments[:n_own], **options)
-
-    return call
 
 
 class Actor:

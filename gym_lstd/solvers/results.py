@@ -7,7 +7,6 @@ import numpy as np
 from gym_lstd.checks import FloatArray, IntArray, require_finite
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.solvers.rows import MatrixLike, as_matrix
-from gym_lstd.storage.schema import stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,6 @@ class Solution:
     residual: float | None = None  # `|b - A theta|_inf`, if the solver has it already
 
 
-@stored("curve", "lams scores")
 @dataclass(frozen=True, eq=False)
 class Curve:
     """The criterion at each lambda that the search tried, in decreasing order of lambda."""

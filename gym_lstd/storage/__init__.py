@@ -1,6 +1,7 @@
-"""The file format of value functions, LSPI policies and transitions, as docs/file-format.md defines it.
+"""The file format of results, policies and transitions, as docs/file-format.md defines it.
 
-`schema` lists what a file may hold, `records` turns objects into that and back, and `archive` is the zip.
+`kinds` lists what a file may hold, `records` turns objects into that and back, `migrations` brings older
+records up to date, and `archive` is the zip.
 Users call the objects' `save` methods and `gym_lstd.load`.
 """
 

@@ -15,8 +15,8 @@ from gym_lstd import spaces
 from gym_lstd.checks import FloatArray
 from gym_lstd.errors import FileFormatError, InvalidInputError
 from gym_lstd.storage.files import FilePath, as_path, replacing
+from gym_lstd.storage.kinds import FORMAT, ROOTS, VERSION
 from gym_lstd.storage.records import Decoder, Encoder, OwnCode
-from gym_lstd.storage.schema import FORMAT, ROOTS, VERSION
 
 HEADER = "gym_lstd.json"
 _TABLES = {".csv", ".tsv", ".json", ".jsonl", ".parquet"}
@@ -122,9 +122,5 @@ def read(path: FilePath) -> Saved:
         kind = header["content"]["kind"]
         if header["format"] != FORMAT or kind not in ROOTS:
             raise ValueError(f"its header says {header['format']!r} and {kind!r}")
-        if kind != "transitions":
-            # Results live in the layers above, whose classes enter the schema as they are imported.
-            import gym_lstd.control
-            import gym_lstd.evaluation  # noqa: F401
-        decoder = Decoder(cache(partial(read_array, archive)))
+        decoder = Decoder(cache(partial(read_array, archive)), header["version"])
         return Saved(kind, decoder.decode(header["content"]), decoder.own, decoder.decode(header["check"]))

@@ -1,4 +1,4 @@
-"""Objects as JSON records beside named arrays, and back. Only the kinds in `schema` pass either way."""
+"""Objects as JSON records beside named arrays, and back. Only what `kinds` lists passes either way."""
 
 import inspect
 import math
@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Space
-from gym_lstd.storage.schema import KINDS, RETIRED, stored
+from gym_lstd.storage.kinds import KINDS, VERSION, kind_of
+from gym_lstd.storage.migrations import upgraded
 
 
-@stored("own_code", "argument index name action_space")
 @dataclass(eq=False)
 class OwnCode:
     """The place of a user's callable, which the argument of `load` named here fills.
@@ -56,7 +56,7 @@ class Encoder:
             name = next((name for name, seen in self.arrays.items() if seen is value), ".".join(place))
             self.arrays[name] = value
             return {"kind": "array", "name": name}
-        if kind := _kind_of(value):
+        if kind := kind_of(value):
             return self._record(kind, {key: getattr(value, key) for key in KINDS[kind].fields}, place)
         if callable(value):
             return self._own_code(value, place)
@@ -94,17 +94,11 @@ class Encoder:
         return self.encode(own, place)
 
 
-def _kind_of(value: Any) -> str | None:
-    """A subclass of a feature map may compute anything, so it has no kind. A subclass of a space has."""
-    classes = type(value).__mro__[:1] if callable(value) else type(value).__mro__
-    return next((name for cls in classes for name, kind in KINDS.items() if kind.cls is cls), None)
-
-
 class Decoder:
     """Builds objects from records. A malformed record raises whichever error its first use meets."""
 
-    def __init__(self, array: Callable[[str], NDArray[Any]]) -> None:
-        self._array = array
+    def __init__(self, array: Callable[[str], NDArray[Any]], version: int = VERSION) -> None:
+        self._array, self._version = array, version
         self.own: list[OwnCode] = []
 
     def decode(self, record: Any) -> Any:
@@ -113,7 +107,8 @@ class Decoder:
         if not isinstance(record, dict):
             return record
         fields = {key: self.decode(value) for key, value in record.items()}
-        match name := fields.pop("kind"):
+        name, fields = upgraded(fields.pop("kind"), fields, self._version)
+        match name:
             case "float":
                 return float(fields["text"])
             case "array":
@@ -122,7 +117,7 @@ class Decoder:
                 return tuple(fields["items"])
             case "dict":
                 return dict(zip(fields["keys"], fields["values"], strict=True))
-        kind = KINDS.get(name) or RETIRED.get(name)
+        kind = KINDS.get(name)
         if kind is None or not set(fields) <= set(kind.fields):
             raise ValueError(f"the format has no {name!r} with the fields {', '.join(fields)}")
         if name == "dict_space":

@@ -18,9 +18,8 @@ from gym_lstd.checks import (
 )
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.spaces import Batch, BatchLike, Space
-from gym_lstd.storage.schema import stored
 from gym_lstd.transitions import checked, rearranging, tabular
-from gym_lstd.transitions.fields import PER_ROW, WHOLE, Fields
+from gym_lstd.transitions.fields import Fields
 from gym_lstd.transitions.layout import Ending, Marks
 from gym_lstd.transitions.reading import is_in_order, read_episodes
 from gym_lstd.transitions.repairs import RESET_NOTE, Rows, reset_rows
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
     import pandas
 
 
-@stored("transitions", f"{PER_ROW} {WHOLE}")
 class Transitions(Fields):
     """A checked batch of transitions, and the episodes that they form.
 

@@ -281,3 +281,21 @@ def test_faults_are_named(tmp_path, orders, spoil, message):
     spoil(orders).to_csv(tmp_path / "log.csv", index=False)
     with pytest.raises(GymLSTDError, match=message):
         read_log(tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize("observation", [None, "user_*"])
+def test_an_ignored_column_is_never_stored(observation, tmp_path):
+    rng = np.random.default_rng(0)
+    table = {
+        "user_age": rng.normal(size=60),
+        "user_email": [f"person{row % 3}@example.com" for row in range(60)],
+        "action": rng.integers(2, size=60),
+        "reward": rng.normal(size=60),
+    }
+    log = gym_lstd.read_log(table, observation=observation, ignore="*email", time_limit=1)
+    assert log.names == ("user_age",)
+    log.save(tmp_path / "log.csv")
+    log.save(tmp_path / "log.npz")
+    gym_lstd.evaluate(None, log).save(tmp_path / "result.npz")
+    for path in tmp_path.iterdir():
+        assert b"example.com" not in path.read_bytes().replace(b"\0", b"")

@@ -22,12 +22,12 @@ def play(policy, source, seeds, limits=None, env_kwargs=None, **options):
 
 
 class Lean(Policy):
-    def act(self, observations, rng):
+    def act(self, observations, rng, masks=None):
         return (observations[:, 2] > 0).astype(int)
 
 
 class Balance(Policy):
-    def act(self, observations, rng):
+    def act(self, observations, rng, masks=None):
         return (observations[:, 2] + observations[:, 3] > 0).astype(int)
 
 

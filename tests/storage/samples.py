@@ -14,7 +14,7 @@ from gym_lstd import features as f
 from gym_lstd.control.coverage import Coverage
 from gym_lstd.features.encodings import Identity, Lookup
 from gym_lstd.solvers import RidgeLSTD
-from gym_lstd.storage.schema import VERSION
+from gym_lstd.storage.kinds import VERSION
 
 
 def squares(observations):
@@ -83,6 +83,7 @@ def write(folder):
         "table": table,
         "policy": policy,
         "steered": steered,
+        "upgraded": gym_lstd.load(Path(__file__).parent / "files" / "v1" / "table.npz"),
     }
     for name, sample in samples.items():
         sample.save(folder / f"{name}.npz")

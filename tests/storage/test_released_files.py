@@ -1,8 +1,10 @@
-"""Files of every format version still open, and the schema keeps up with the classes and the manual."""
+"""Files of every version still open, and the table of kinds keeps up with the classes and the manual."""
 
 import dataclasses
 import json
 import re
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -10,10 +12,9 @@ import numpy as np
 import pytest
 
 import gym_lstd
-import gym_lstd.control
-import gym_lstd.evaluation
 from gym_lstd.features import FeatureMap
-from gym_lstd.storage.schema import KINDS, RETIRED, VERSION
+from gym_lstd.storage.kinds import KINDS, VERSION
+from gym_lstd.transitions.fields import PER_ROW, WHOLE
 
 FILES = Path(__file__).parent / "files"
 
@@ -56,12 +57,46 @@ def test_old_files_predict_what_they_did(version):
     assert batch.observation_space["z"][0].start == -1
 
 
+@pytest.mark.parametrize("path", sorted(FILES.glob("v*/*.npz")), ids=lambda path: "/".join(path.parts[-2:]))
+def test_a_file_opens_as_the_first_act_of_a_new_process(path):
+    own = ", features=lambda x: x**2" * (path.stem == "value")
+    code = f"import sys, gym_lstd; print(gym_lstd.load(sys.argv[1]{own})); print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr
+    if path.stem == "transitions":
+        assert run.stdout.startswith("Transitions(4 rows")
+        assert "gym_lstd.solvers" not in run.stdout.split()
+
+
+@pytest.mark.parametrize("blind", [{"doubt": {"kind": "float", "text": "inf"}}, {"degrees_of_freedom": 0}])
+def test_an_infinite_interval_of_version_1_stays_infinite(blind, tmp_path):
+    path = tmp_path / "value.npz"
+    with zipfile.ZipFile(FILES / "v1" / "table.npz") as old, zipfile.ZipFile(path, "w") as new:
+        header = json.loads(old.read("gym_lstd.json"))
+        start = header["content"]["start"]
+        start["bounds"]["items"] = [1, 10]
+        (start if "doubt" in blind else start["noises"]["items"][0]).update(blind)
+        for name in old.namelist():
+            new.writestr(name, json.dumps(header) if name.endswith(".json") else old.read(name))
+    for _ in range(2):
+        value = gym_lstd.load(path)
+        assert value.interval() == value.difference(gym_lstd.load(path)).interval() == (-np.inf, np.inf)
+        value.save(path)
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_an_old_estimate_is_still_paired_with_itself(version):
+    one, other = (gym_lstd.load(FILES / f"v{version}" / "table.npz") for _ in range(2))
+    assert one.start.terms.any()
+    assert not one.difference(other).terms.any()
+
+
 def test_the_samples_hold_every_kind():
     kinds = set()
     for path in FILES.glob("v*/*.npz"):
         with zipfile.ZipFile(path) as archive:
             kinds |= set(re.findall(r'"kind": "(\w+)"', archive.read("gym_lstd.json").decode()))
-    assert kinds - {"array", "float", "tuple", "dict"} == {*KINDS, *RETIRED}
+    assert kinds - {"array", "float", "tuple", "dict"} == {*KINDS, "estimate", "noise"}
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -69,7 +104,9 @@ def test_no_field_is_left_out(name):
     cls = KINDS[name].cls
     if dataclasses.is_dataclass(cls):
         fields = {field.name for field in dataclasses.fields(cls) if field.init}
-        assert fields - {"policy"} == set(KINDS[name].fields)
+        assert fields - {"policy", *["unseen"] * (name == "student_estimate")} == set(KINDS[name].fields)
+    if name == "transitions":
+        assert set(KINDS[name].fields) == {*PER_ROW.split(), *WHOLE.split()}
 
 
 def test_every_feature_map_of_the_library_has_a_kind():
@@ -81,8 +118,8 @@ def test_every_feature_map_of_the_library_has_a_kind():
     assert {cls for cls in ours - saved if not cls.__abstractmethods__} == set()
 
 
-def test_the_manual_lists_the_schema():
+def test_the_manual_lists_every_kind():
     page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text("utf-8")
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", page, re.MULTILINE))
-    for name, kind in (KINDS | RETIRED).items():
+    for name, kind in KINDS.items():
         assert tuple(rows[name].split(", ")) == kind.fields

@@ -51,7 +51,7 @@ def assemble(line: Timeline, choice: Choice, stated: dict[str, Batch]) -> Transi
         "next_known": known,
         "terminated": line.terminated,
         "truncated": line.truncated,
-        "extras": _extras(table, choice.ignored),
+        "extras": _extras(table, [name for name in choice.ignored if name not in roles.get("ignore", ())]),
     }
     marks = {"episodes": None if line.begins is None else np.cumsum(line.begins), "steps": line.steps}
     is_by_member = line.steps is None and finals is None and not {"episode", "start"} & set(roles)

@@ -57,7 +57,7 @@ def named_roles(table: Table, given: Roles) -> Roles:
 
 def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, Timeline]:
     roles, notes, length = named_roles(table, given), [], None
-    later = next_columns(table.names)
+    later = next_columns([name for name in table.names if name not in roles.get("ignore", ())])
     is_guessed = "observation" not in roles and "observation" not in given
     if is_guessed and "ending" in roles and later:  # as `to_frame` writes
         taken = {name for names in roles.values() for name in names}

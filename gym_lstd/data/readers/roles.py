@@ -133,6 +133,10 @@ def find_roles(names: list[str], given: Roles, source: str) -> Roles:
             "ignore",
         ):
             raise InvalidInputError(f"{role}= names {', '.join(roles[role])}. Name one column.")
+    if ignored := set(roles.get("ignore", ())):  # it outranks a pattern that takes in the same column
+        roles |= {
+            role: [name for name in roles[role] if name not in ignored] for role in _SPREAD & roles.keys()
+        }
     # A name with a next column beside it is observed, even if it is "time" or "a".
     observed = [name for name in next_columns(names) if len(name) == 1 or role_of(name, {}) == "step"]
     for role in _USUAL:

@@ -1,4 +1,4 @@
-"""The state features of policies that were saved in format 1. New policies do not use them."""
+"""The state features of policies of format version 1."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +8,10 @@ import numpy as np
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.features import FeatureMap, Flatten
 from gym_lstd.spaces import Batch
-from gym_lstd.storage.schema import stored
 
 _LOWEST_EXPONENT = -40.0
 
 
-@stored("control_features", "coordinates mean spread pairs centres precisions")
 @dataclass(eq=False, repr=False)
 class ControlFeatures(FeatureMap):
     """Standardised coordinates, their products, and Gaussian bumps in each pair of them and in all together.
