@@ -102,3 +102,10 @@ def as_generator(seed: object) -> np.random.Generator:
         return seed
     entropy = None if seed is None else as_count(seed, "seed", minimum=0)
     return np.random.default_rng(np.random.SeedSequence(entropy).spawn(1)[0])
+
+
+def is_a(value: object, package: str, *names: str) -> bool:
+    """Whether `value` is of one of these classes of a package, which need not be installed."""
+    return any(
+        cls.__name__ in names and cls.__module__.partition(".")[0] == package for cls in type(value).__mro__
+    )

@@ -2,7 +2,13 @@
 
 
 class GymLSTDError(Exception):
-    """Base of every error that gym_lstd raises on purpose."""
+    """Base of every error that gym_lstd raises on purpose.
+
+    Attributes:
+        partial: what had finished, if this ended a run. Any other exception that does so gets it too.
+    """
+
+    partial: object = None
 
 
 class InvalidInputError(GymLSTDError, ValueError):

@@ -24,6 +24,7 @@ from gym_lstd.checks import (
 )
 from gym_lstd.errors import InvalidInputError, SolverError, UnsupportedError
 from gym_lstd.policies import Policy, sample_actions
+from gym_lstd.spaces import BatchLike
 
 MAX_RECURRENT_STATES = 5000
 _SUM_TOLERANCE = 1e-6  # admits float32 probabilities
@@ -259,15 +260,15 @@ class TablePolicy(Policy):
         self.table = _normalized(table, "Each row of probabilities")
         self._rng = np.random.default_rng(seed)
 
-    def states(self, observations: ArrayLike) -> IntArray:
+    def states(self, observations: BatchLike) -> IntArray:
         """The index of the state behind each observation, or behind a single one."""
         return np.asarray(observations, dtype=np.int64)
 
-    def probabilities(self, observations: ArrayLike, masks: BoolArray | None = None) -> FloatArray:
+    def probabilities(self, observations: BatchLike, masks: BoolArray | None = None) -> FloatArray:
         return self.table[self.states(observations)]
 
     def act(
-        self, observations: ArrayLike, rng: np.random.Generator, masks: BoolArray | None = None
+        self, observations: BatchLike, rng: np.random.Generator, masks: BoolArray | None = None
     ) -> IntArray:
         rows = self.probabilities(observations)
         return sample_actions(np.atleast_2d(rows), rng).reshape(rows.shape[:-1])

@@ -5,7 +5,7 @@ as in Gymnasium's vector environments.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from gymnasium import spaces
@@ -13,30 +13,43 @@ from numpy.typing import ArrayLike, NDArray
 
 from gym_lstd.checks import BoolArray, IntArray, as_numbers, require_finite
 from gym_lstd.errors import InvalidInputError, UnsupportedError
+from gym_lstd.text import TextBytes
 
-# A space decides the layout at run time, so the union of array, tuple and dict would need a cast at each use.
-Batch: TypeAlias = Any
-Item: TypeAlias = Any  # one observation or action, as a single environment gives or takes it
-BatchLike: TypeAlias = ArrayLike | Mapping[str, object] | Sequence[object]
+Array: TypeAlias = NDArray[Any]
+"""An array whose dtype is that of its space."""
+Batch: TypeAlias = Array | tuple["Batch", ...] | dict[str, "Batch"]
+Item: TypeAlias = Array | np.generic | int | float | tuple["Item", ...] | dict[str, "Item"]
+"""One observation or action, as a single environment gives or takes it."""
+BatchLike: TypeAlias = Batch | ArrayLike | Mapping[str, object] | Sequence[object]
 """A batch as users hold it: an array, a DataFrame, a list of items, or a dict or tuple of such."""
 Space: TypeAlias = spaces.Space[Any]
+Layout = TypeVar("Layout", bound=Batch)
+"""A batch whose layout of arrays, tuples and dicts is kept."""
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-def map_batch(function: Callable[..., Any], batch: Batch, *others: Batch) -> Batch:
+def map_batch(function: Callable[..., Array], batch: Layout, *others: Layout) -> Layout:
     """Apply `function` to each array of a batch, and to the same array of the other batches."""
-    if isinstance(batch, dict):
-        return {key: map_batch(function, part, *(o[key] for o in others)) for key, part in batch.items()}
-    if isinstance(batch, tuple):
-        return tuple(map_batch(function, *parts) for parts in zip(batch, *others, strict=True))
-    return function(batch, *others)
+    mapped: Layout = map_parts(function, batch, *others)
+    return mapped
 
 
-def leaves(batch: Batch) -> list[NDArray[Any]]:
+def map_parts(function: Callable[..., object], nest: Any, *others: Any) -> Any:
+    """The same for anything laid out as a batch is, such as its spaces or a setting for each array."""
+    if isinstance(nest, dict):
+        return {key: map_parts(function, part, *(o[key] for o in others)) for key, part in nest.items()}
+    if isinstance(nest, tuple):
+        return tuple(map_parts(function, *parts) for parts in zip(nest, *others, strict=True))
+    return function(nest, *others)
+
+
+def leaves(batch: Batch) -> list[Array]:
     """The arrays of a batch, in order."""
-    found: list[NDArray[Any]] = []
-    map_batch(found.append, batch)
+    if isinstance(batch, np.ndarray):
+        return [batch]
+    found: list[Array] = []
+    map_parts(found.append, batch)
     return found
 
 
@@ -54,22 +67,29 @@ def leaf_spaces(space: Space, name: str = "obs") -> list[tuple[str, Space]]:
     return [(name, space)]
 
 
+def batch_of_one(item: Item) -> Batch:
+    batch: Batch = map_parts(lambda part: np.asarray(part)[np.newaxis], item)
+    return batch
+
+
 def batch_length(batch: Batch) -> int:
     return len(leaves(batch)[0])
 
 
-def take(batch: Batch, rows: object) -> Batch:
+def take(batch: Layout, rows: object) -> Layout:
     return map_batch(lambda array: array[rows], batch)
 
 
-def concatenate(batches: Sequence[Batch]) -> Batch:
+def concatenate(batches: Sequence[Layout]) -> Layout:
     return map_batch(lambda *arrays: np.concatenate(arrays), *batches)
 
 
 def iterate(batch: Batch) -> Iterator[Item]:
     """The items of a batch, as a single environment would give them."""
     if isinstance(batch, dict):
-        return (dict(zip(batch, parts, strict=True)) for parts in iterate(tuple(batch.values())))
+        return (
+            dict(zip(batch, parts, strict=True)) for parts in zip(*map(iterate, batch.values()), strict=True)
+        )
     if isinstance(batch, tuple):
         return zip(*map(iterate, batch), strict=True)
     items: Iterator[Item] = iter(batch.tolist() if batch.ndim == 1 else batch)
@@ -98,10 +118,10 @@ def empty_batch(space: Space, *shape: int) -> Batch:
     return np.empty((*shape, *(space.shape or ())), dtype=space.dtype)
 
 
-def with_room(batch: Batch, n: int) -> Batch:
+def with_room(batch: Layout, n: int) -> Layout:
     """A copy of `batch`, followed by uninitialised rows up to `n`."""
 
-    def longer(array: NDArray[Any]) -> NDArray[Any]:
+    def longer(array: Array) -> Array:
         room = np.empty((n, *array.shape[1:]), array.dtype)
         room[: len(array)] = array
         return room
@@ -113,8 +133,10 @@ def row_writer(batch: Batch) -> Callable[[Any, Batch | Item], object]:
     """A function `write(rows, values)` that copies values into `batch`."""
     if isinstance(batch, np.ndarray):
         return batch.__setitem__
-    keys = batch if isinstance(batch, dict) else range(len(batch))
-    writers = [(key, row_writer(batch[key])) for key in keys]
+    writers = [
+        (key, row_writer(part))
+        for key, part in (batch.items() if isinstance(batch, dict) else enumerate(batch))
+    ]
 
     def write(rows: Any, values: Any) -> None:
         for key, write_part in writers:
@@ -134,7 +156,7 @@ def as_batch(values: object, space: Space | None, name: str = "observations") ->
         return _as_dict_batch(values, space, name)
     if isinstance(space, spaces.Tuple) or (space is None and isinstance(values, tuple)):
         return _as_tuple_batch(values, space, name)
-    array = as_numbers(values, name)
+    array = space.encoded(values) if isinstance(space, TextBytes) else as_numbers(values, name)
     require_finite(array, name)
     if space is not None:
         return _fit_to_space(array, space, name)
@@ -169,7 +191,7 @@ def _with_equal_lengths(batch: Batch, name: str) -> Batch:
     return batch
 
 
-def _fit_to_space(array: NDArray[Any], space: Space, name: str) -> NDArray[Any]:
+def _fit_to_space(array: Array, space: Space, name: str) -> Array:
     leaf_spaces(space)
     shape = space.shape or ()
     if array.shape == shape:

@@ -16,6 +16,7 @@ from benchmarks.off_policy.families import Script, swing_up
 from benchmarks.off_policy.simulators import Inventory, Queues
 from gym_lstd.data.inputs import resolve
 from gym_lstd.evaluation import Estimate
+from gym_lstd.evaluation.budget import Budget
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.evaluator import Evaluator
 from gym_lstd.evaluation.fitting import FitOptions
@@ -82,7 +83,7 @@ def model(name, index, deterministic, tuned=True):
 def start_value(policy, source, gamma, n_steps=None, seed=0, env_kwargs=None):
     """`estimate_value(...).start`, without the time for a value function unless that rests on one."""
     evaluator = Evaluator(source, seed, FitOptions(progress=False), env_kwargs=env_kwargs)
-    return evaluator.find(evaluator.subject(policy), Estimand(gamma), None, n_steps).answer.start
+    return evaluator.find(evaluator.subject(policy), Estimand(gamma), None, Budget(n_steps)).answer.start
 
 
 def value_of(policy, source, gamma, n_steps, beside_plain=False, env_kwargs=None):

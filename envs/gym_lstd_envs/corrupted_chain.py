@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_count, as_flags
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.mdp import FiniteMDP, TablePolicy
+from gym_lstd.spaces import BatchLike
 from gym_lstd_envs.finite import RENDER_MODES, Action, checked_render_mode, draw_row, first_state
 
 LEFT, RIGHT = 0, 1
@@ -23,7 +24,7 @@ _NOISE_BOUND = 100.0  # finite, as Gymnasium prefers, and beyond any standard no
 class ChainPolicy(TablePolicy):
     """A table of action probabilities that reads the position from a chain observation."""
 
-    def states(self, observations: ArrayLike) -> IntArray:
+    def states(self, observations: BatchLike) -> IntArray:
         return super().states(np.asarray(observations)[..., 0] - 1)
 
 

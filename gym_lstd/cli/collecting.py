@@ -1,7 +1,7 @@
 """The `collect` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -9,7 +9,10 @@ import gym_lstd
 from gym_lstd.cli import files
 from gym_lstd.cli import options as o
 from gym_lstd.cli.inputs import Inputs, Log, as_names
-from gym_lstd.cli.output import answering
+from gym_lstd.cli.output import answering, salvaging
+
+if TYPE_CHECKING:
+    from gym_lstd.transitions import Transitions
 
 
 def collect(
@@ -40,18 +43,24 @@ def collect(
     inputs = Inputs(env, env_kwargs, Log(), algorithm, vec_normalize, no_vec_normalize, quiet)
     files.require_outputs([(save, files.TRANSITIONS)], inputs=[policy, *inputs.files], force=force)
     with answering(as_json) as answer:
+
+        def present(batch: "Transitions") -> None:
+            n_episodes, mean_reward = batch.n_episodes, float(batch.rewards.mean())
+            answer.values |= {"n_steps": len(batch), "n_episodes": n_episodes, "mean_reward": mean_reward}
+            answer.lines.append(
+                f"{len(batch):,} steps in {n_episodes:,} episodes, mean reward {mean_reward:.4g}"
+            )
+            answer.write({"saved": (save, (batch.replace(names=as_names(names)) if names else batch).save)})
+
         actor = inputs.policy(policy)
-        batch = gym_lstd.collect(
-            inputs.source(actor),
-            actor,
-            **o.given(n_steps=steps),
-            **inputs.keywords(actor),
-            seed=seed,
-            deterministic=deterministic,
-            n_jobs=jobs,
-        )
-        (batch.replace(names=as_names(names)) if names else batch).save(save)
-        n_episodes, mean_reward = batch.n_episodes, float(batch.rewards.mean())
-        answer.values |= {"n_steps": len(batch), "n_episodes": n_episodes, "mean_reward": mean_reward}
-        answer.lines.append(f"{len(batch):,} steps in {n_episodes:,} episodes, mean reward {mean_reward:.4g}")
-        answer.wrote("saved", save)
+        with salvaging(answer, present):
+            batch = gym_lstd.collect(
+                inputs.source(actor),
+                actor,
+                **o.given(n_steps=steps),
+                **inputs.keywords(actor),
+                seed=seed,
+                deterministic=deterministic,
+                n_jobs=jobs,
+            )
+        present(batch)

@@ -8,9 +8,9 @@ from typer import BadParameter, Context, Option
 from gym_lstd.cli import files
 from gym_lstd.cli import options as o
 from gym_lstd.cli.env_kwargs import public_command
-from gym_lstd.cli.events import as_events, unseen_keys
+from gym_lstd.cli.events import as_events, as_metrics, unseen_keys
 from gym_lstd.cli.inputs import Inputs, Log, as_features, as_names, zoo_of
-from gym_lstd.cli.output import answering
+from gym_lstd.cli.output import answering, salvaging
 from gym_lstd.cli.replays import Camera, replay_files
 from gym_lstd.errors import InvalidInputError
 
@@ -21,6 +21,9 @@ def evaluate(
     env: o.Env = None,
     env_kwargs: o.EnvKwargs = None,
     steps: o.Steps = None,
+    episodes: Annotated[
+        int | None, Option(metavar="N", help="Run this many episodes, in place of --steps.")
+    ] = None,
     precision: Annotated[
         float | None,
         Option(metavar="WIDTH", help="Run until the 95% interval is this wide, within a cap of --steps."),
@@ -32,6 +35,13 @@ def evaluate(
     encoding: o.Encoding = None,
     horizon: o.Horizon = None,
     event: o.Events = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=KEY",
+            help="Average an info key's total over an episode, or a module:function of it.",
+        ),
+    ] = None,
     names: o.Names = None,
     explain: Annotated[
         bool, Option("--explain", help="Print rules for where it fails, and the worst episodes.")
@@ -85,39 +95,50 @@ def evaluate(
     files.require_outputs(outputs, inputs=[policy, *inputs.files], force=force)
 
     with answering(as_json) as answer:
-        from gym_lstd.cli.findings import Questions, describe_failures
+        from gym_lstd.cli.findings import Findings, Questions, describe_failures
 
         actor, events = inputs.policy(policy), as_events(event, off_policy=bool(data and policy))
         sources, keywords, env_id = inputs.sources(actor), inputs.keywords(actor), inputs.env_id(actor)
         camera = Camera.of(env_id, keywords["env_kwargs"], zoo_of(actor), gifs) if gifs and env_id else None
         keywords |= o.given(seed=seed, horizon=horizon, names=as_names(names), n_jobs=jobs)
         keywords |= {"features": as_features(features), "deterministic": deterministic}
-        found = Questions(actor, sources, steps, keywords).ask(
-            events=events,
-            precision=precision,
-            gamma=gamma,
-            audit=audit,
-            wants_value=as_json or save is not None,
-            needs_episodes=bool(events or explain or replay or save_result or precision),
-        )
-        found.label(model=policy, data=data)
-        if found.result and (unseen := unseen_keys(events)):
-            if data:  # an environment may set a key only when the event happens, but a log has fixed columns
-                raise InvalidInputError(unseen[0])
-            found.result.concerns += unseen
-        found.describe(answer, level, with_values=as_json)
+        command = public_command(context.obj.arguments)
 
-        if found.result and (explain or camera):
-            bad = found.result.worst(worst)
-            describe_failures(answer, found.result, bad, with_rules=explain)
-        if save:
-            found.value.save(save)
-            answer.wrote("saved", save)
-        if found.result and save_result:
-            found.result.save(save_result)
-            answer.wrote("saved_result", save_result)
-        if report:
-            found.write_report(report, level, public_command(context.obj.arguments))
-            answer.wrote("report", report)
-        if camera:
-            answer.wrote("replays", camera.film(bad))
+        def present(found: Findings) -> None:
+            found.label(model=policy, data=data)
+            if found.result and (unseen := unseen_keys(events)):
+                if (
+                    data
+                ):  # an environment may set a key only when the event happens, but a log has fixed columns
+                    raise InvalidInputError(unseen[0])
+                found.result.concerns += unseen
+            found.describe(answer, level, with_values=as_json)
+            result = found.result
+            try:
+                if result and (explain or camera):
+                    describe_failures(answer, result, result.worst(worst), with_rules=explain)
+            finally:
+                writers = {"saved": (save, found.save_value)}
+                writers |= {"saved_result": (save_result, result.save)} if result else {}
+                answer.write(
+                    writers | {"report": (report, lambda path: found.write_report(path, level, command))}
+                )
+
+        with salvaging(answer, lambda finished: present(Findings.of(finished))):
+            found = Questions(actor, sources, steps, keywords).ask(
+                {
+                    "events": events,
+                    "metrics": as_metrics(metric),
+                    "precision": precision,
+                    "n_episodes": episodes,
+                },
+                gamma=gamma,
+                audit=audit,
+                wants_value=as_json or save is not None,
+                needs_episodes=bool(
+                    events or metric or explain or replay or save_result or precision or episodes
+                ),
+            )
+        present(found)
+        if camera and found.result:
+            answer.wrote("replays", camera.film(found.result.worst(worst)))

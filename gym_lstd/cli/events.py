@@ -1,9 +1,10 @@
-"""`--event`: tests of an episode, written on the command line."""
+"""`--event` and `--metric`: functions of an episode, written on the command line."""
 
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -116,3 +117,29 @@ def unseen_keys(events: Mapping[str, EventTest]) -> list[str]:
                 f"Check the spelling. The keys seen: {keys}."
             )
     return concerns
+
+
+def as_metrics(entries: Sequence[str] | None) -> dict[str, Callable[["Episode"], object]]:
+    """Each is a quantity, a module:function or a key of the infos, which is added up over the steps."""
+    metrics = {}
+    for entry in entries or ():
+        name, _, subject = (part.strip() for part in entry.rpartition("="))
+        name = name or subject.rpartition(":")[2]
+        if not subject or name in metrics:
+            raise BadParameter(
+                f"--metric is {entry!r}. Write cost or 'fuel=cost', with a name of its own for each."
+            )
+        known = named_code(subject) if names_code(subject) else _QUANTITIES.get(subject)
+        metrics[name] = known or partial(_total, subject)
+    return metrics
+
+
+def _total(key: str, episode: "Episode") -> object:
+    from gym_lstd.transitions.infos import flat
+
+    if (column := (columns := flat(episode.infos)).get(key)) is None:
+        keys = ", ".join(sorted(columns)[:_KEYS_LISTED]) or "none"
+        raise InvalidInputError(
+            f"No step has {key!r} in its info. Check the spelling. The keys seen: {keys}."
+        )
+    return column.sum()

@@ -10,12 +10,14 @@ from gym_lstd.checks import as_gamma
 from gym_lstd.cli.output import Answer
 from gym_lstd.data.inputs import SourceLike, resolve
 from gym_lstd.display import Card
-from gym_lstd.errors import UnsupportedError
+from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction, audit_critic, estimate_value, evaluate
-from gym_lstd.evaluation.answer import Events
 from gym_lstd.evaluation.explanations import BadEpisode
+from gym_lstd.evaluation.fitting.fit import FEWEST_STEPS
+from gym_lstd.partial import keeping_finished
 from gym_lstd.policies import PolicyLike
 from gym_lstd.redaction import without_secrets
+from gym_lstd.storage import FilePath
 from gym_lstd.summary import results
 from gym_lstd.summary.trust import Trust
 from gym_lstd.summary.wording import evidence, gain_in_words, in_words, subject
@@ -31,6 +33,10 @@ class Findings:
     discounted: ValueFunction | None = None
     audit: CriticAudit | None = None
     notes: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, finished: Evaluation | ValueFunction) -> "Findings":
+        return cls(finished) if isinstance(finished, Evaluation) else cls(None, finished)
 
     @property
     def value(self) -> ValueFunction:
@@ -52,7 +58,7 @@ class Findings:
         if not with_values:
             return
         value = None
-        with suppress(UnsupportedError):
+        with suppress(UnsupportedError, InvalidInputError):  # as where there are too few steps
             value = self.value
         answer.values |= (
             results.summarise_returns(self.result, level) if self.result else {"mean_return": None}
@@ -63,6 +69,9 @@ class Findings:
             answer.values["settings"] = self.result.settings
         if self.audit:
             answer.values["audit"] = results.summarise_audit(self.audit)
+
+    def save_value(self, path: FilePath) -> None:
+        self.value.save(path)
 
     def write_report(self, path: Path, level: float, command: str) -> None:
         from gym_lstd.report import write_report
@@ -85,38 +94,32 @@ class Questions:
 
     def ask(
         self,
+        of_episodes: Mapping[str, Any],
         *,
-        events: Events,
-        precision: float | None,
         gamma: float | None,
         audit: bool,
         wants_value: bool,
         needs_episodes: bool,
     ) -> Findings:
-        """The return, and the discounted value if that is asked for or the return cannot be had."""
+        """The return, and the discounted value if that is asked for or the return cannot be had.
+
+        `of_episodes` are the keywords that only `evaluate` takes.
+        """
         gamma_given = gamma is not None or audit
         if gamma_given:
             gamma = as_gamma(self._own_gamma() if gamma is None else gamma)
         try:
-            result = evaluate(
-                self.policy,
-                next(self.sources),
-                self.n_steps,
-                events=events,
-                precision=precision,
-                **self.keywords,
-            )
+            result = evaluate(self.policy, next(self.sources), self.n_steps, **of_episodes, **self.keywords)
         except UnsupportedError as error:
             if needs_episodes or (gamma := gamma if gamma_given else self._own_gamma()) is None:
                 raise
             return self._with_value(None, gamma, self.n_steps, audit, [f"No episode return. {error}"])
 
-        n_steps = self.n_steps if precision is None else int(str(result.settings["n_steps"]))
-        if gamma is not None:
-            return self._with_value(result, gamma, n_steps, audit)
-        if wants_value and (gamma := self._own_gamma()) is not None:
-            return self._with_value(result, gamma, n_steps, audit)
-        return Findings(result)
+        has_own_length = of_episodes["precision"] or of_episodes["n_episodes"]
+        n_steps = max(int(str(result.settings["n_steps"])), FEWEST_STEPS) if has_own_length else self.n_steps
+        with keeping_finished(lambda _: result):
+            gamma = self._own_gamma() if gamma is None and wants_value else gamma
+            return Findings(result) if gamma is None else self._with_value(result, gamma, n_steps, audit)
 
     def _own_gamma(self) -> float | None:
         if self.policy is None:
@@ -150,6 +153,8 @@ def _returns_card(result: Evaluation, level: float) -> Card:
         rows.append(("logged average" if result.settings["off_policy"] else "plain average", average))
     for name, rate in result.events.answers.items():
         rows.append((name, f"unknown. {rate}" if isinstance(rate, str) else in_words(rate, level, rate=True)))
+    for name, mean in result.metrics.answers.items():
+        rows.append((name, f"unknown. {mean}" if isinstance(mean, str) else in_words(mean, level)))
     if risks := results.risks(result):
         rows.append((f"mean of worst {results.RISK:.0%}", in_words(risks["cvar"], level)))
     trust = Trust.of(result.mean_return, result.concerns)

@@ -1,14 +1,18 @@
 """The commands that learn or play: lspi, reproduce, gtp and train-go-prior."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 from gym_lstd.cli import files
 from gym_lstd.cli import options as o
 from gym_lstd.cli.inputs import Inputs, Log
-from gym_lstd.cli.output import answering
+from gym_lstd.cli.output import Answer, answering, salvaging
+
+if TYPE_CHECKING:
+    from gym_lstd.control import GrowingResult, LSPIResult
+    from gym_lstd.transitions import Transitions
 
 _REPRODUCED = (".png", ".md", ".json")
 _Simulations = Annotated[int | None, Option(metavar="N", help="Simulations for each move.")]
@@ -52,39 +56,50 @@ def lspi(
         raise BadParameter("--steps and --env-kwargs apply to --env only.")
     with answering(as_json) as answer:
         from gym_lstd import control
-        from gym_lstd.control.result import NO_GOAL
-        from gym_lstd.summary.results import plain
+
+        def present_growth(grown: "GrowingResult | Transitions") -> None:
+            if isinstance(grown, control.GrowingResult):
+                rounds = grown.history
+                answer.values["rounds"] = [
+                    {"n_steps": r.n_steps, "mean_return": r.mean_return} for r in rounds
+                ]
+                answer.lines += [
+                    f"{r.n_steps:>9,} steps: mean return {r.mean_return:.4g} while exploring" for r in rounds
+                ]
+                _present_policy(answer, rounds[-1].result, save, from_log=False)
 
         source = inputs.source()
         shared = o.given(horizon=horizon, action_grid=action_grid, max_iterations=max_iterations, seed=seed)
         shared["progress"] = False if quiet else None
         if data:
-            result = control.lspi(source, gamma, **shared)
-        else:
-            growth = o.given(n_steps=steps, env_kwargs=inputs.keywords(None)["env_kwargs"])
-            rounds = control.growing_lspi(source, gamma, **growth, **shared).history
-            result = rounds[-1].result
-            answer.values["rounds"] = [{"n_steps": r.n_steps, "mean_return": r.mean_return} for r in rounds]
-            answer.lines += [
-                f"{r.n_steps:>9,} steps: mean return {r.mean_return:.4g} while exploring" for r in rounds
-            ]
-        result.policy.save(save)
-        best, count = result.history[result.best], len(result.history)
-        answer.values |= {"status": result.status, "n_iterations": count, "best": result.best}
-        answer.values |= {"lam": result.lam, "n_active": best.n_active, "simulated_return": best.score}
-        answer.lines.append(
-            f"Status: {result.status}. Kept iteration {result.best + 1} of {count}, "
-            f"with {best.n_active:,} weights in use at lambda {result.lam:.3g}"
-        )
-        answer.lines.append(repr(result.policy))
-        # A growing batch has no one logger to compare with.
-        concerns = result.concerns if data else [] if result.goal_seen else [NO_GOAL]
-        answer.values |= {"goal_seen": result.goal_seen, "concerns": concerns}
-        if data:
-            answer.values["gain"] = plain(result.gain, level=0.95)
-            answer.lines.append(f"Gain over the logger: {result.gain_in_words}")
-        answer.lines += concerns
-        answer.wrote("saved", save)
+            _present_policy(answer, control.lspi(source, gamma, **shared), save, from_log=True)
+            return
+        growth = o.given(n_steps=steps, env_kwargs=inputs.keywords(None)["env_kwargs"])
+        with salvaging(answer, present_growth):
+            grown = control.growing_lspi(source, gamma, **growth, **shared)
+        present_growth(grown)
+
+
+def _present_policy(answer: Answer, result: "LSPIResult", save: Path, *, from_log: bool) -> None:
+    from gym_lstd.control.result import NO_GOAL
+    from gym_lstd.summary.results import plain
+
+    best, count = result.history[result.best], len(result.history)
+    answer.values |= {"status": result.status, "n_iterations": count, "best": result.best}
+    answer.values |= {"lam": result.lam, "n_active": best.n_active, "simulated_return": best.score}
+    answer.lines.append(
+        f"Status: {result.status}. Kept iteration {result.best + 1} of {count}, "
+        f"with {best.n_active:,} weights in use at lambda {result.lam:.3g}"
+    )
+    answer.lines.append(repr(result.policy))
+    # A growing batch has no one logger to compare with.
+    concerns = result.concerns if from_log else [] if result.goal_seen else [NO_GOAL]
+    answer.values |= {"goal_seen": result.goal_seen, "concerns": concerns}
+    if from_log:
+        answer.values["gain"] = plain(result.gain, level=0.95)
+        answer.lines.append(f"Gain over the logger: {result.gain_in_words}")
+    answer.lines += concerns
+    answer.write({"saved": (save, result.policy.save)})
 
 
 def reproduce(

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +14,7 @@ from gym_lstd.cli import options as o
 from gym_lstd.cli.env_kwargs import public_command
 from gym_lstd.cli.events import as_events, unseen_keys
 from gym_lstd.cli.inputs import Inputs, Log, as_features, as_names
-from gym_lstd.cli.output import Answer, answering
+from gym_lstd.cli.output import Answer, answering, salvaging
 from gym_lstd.redaction import without_secrets
 
 if TYPE_CHECKING:
@@ -67,20 +68,22 @@ def rank(
     files.require_outputs([(report, files.REPORT)], inputs=[*policies, *inputs.files], force=force)
     with answering(as_json) as answer:
         events = as_events(event, off_policy=bool(data))
-        ranking = _ranked(
-            gym_lstd.rank,
-            policies,
-            inputs,
-            budget=budget,
-            seed=seed,
-            horizon=horizon,
-            events=events,
-            names=as_names(names),
-            deterministic=deterministic,
-            n_jobs=jobs,
-        )
+        present = partial(_present, answer, level=level, report=report, context=context)
+        with salvaging(answer, present):
+            ranking = _ranked(
+                gym_lstd.rank,
+                policies,
+                inputs,
+                budget=budget,
+                seed=seed,
+                horizon=horizon,
+                events=events,
+                names=as_names(names),
+                deterministic=deterministic,
+                n_jobs=jobs,
+            )
         ranking.notes += unseen_keys(events)
-        _present(answer, ranking, level, report, context)
+        present(ranking)
 
 
 def compare(
@@ -121,19 +124,21 @@ def compare(
     inputs = Inputs(env, env_kwargs, log, algorithm, vec_normalize, no_vec_normalize, quiet)
     files.require_outputs([(report, files.REPORT)], inputs=[*policies, *inputs.files], force=force)
     with answering(as_json) as answer:
-        ranking = _ranked(
-            gym_lstd.compare,
-            policies,
-            inputs,
-            gamma=gamma,
-            n_steps=steps,
-            seed=seed,
-            horizon=horizon,
-            features=as_features(features),
-            deterministic=deterministic,
-            n_jobs=jobs,
-        )
-        _present(answer, ranking, level, report, context)
+        present = partial(_present, answer, level=level, report=report, context=context)
+        with salvaging(answer, present):
+            ranking = _ranked(
+                gym_lstd.compare,
+                policies,
+                inputs,
+                gamma=gamma,
+                n_steps=steps,
+                seed=seed,
+                horizon=horizon,
+                features=as_features(features),
+                deterministic=deterministic,
+                n_jobs=jobs,
+            )
+        present(ranking)
 
 
 def _expanded(name: str) -> list[str]:

@@ -85,14 +85,14 @@ class Actions:
 def _in_half_ranges(actions: Batch, choices: ActionArray) -> FloatArray:
     points = choices.reshape(len(choices), -1).astype(np.float64)
     half_range = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 2, 1)
-    return np.asarray((actions.reshape(len(actions), -1) - points.mean(axis=0)) / half_range)
+    return np.asarray((np.asarray(actions).reshape(len(actions), -1) - points.mean(axis=0)) / half_range)
 
 
 def box_range(space: Space, logged: Batch) -> tuple[FloatArray, FloatArray]:
     """The bounds of each action dimension, or of the logged actions where it has none."""
     assert isinstance(space, Box)
-    low = np.where(space.bounded_below, space.low, logged.min(axis=0))
-    high = np.where(space.bounded_above, space.high, logged.max(axis=0))
+    low = np.where(space.bounded_below, space.low, np.asarray(logged).min(axis=0))
+    high = np.where(space.bounded_above, space.high, np.asarray(logged).max(axis=0))
     return low.ravel().astype(np.float64), high.ravel().astype(np.float64)
 
 
@@ -119,7 +119,7 @@ def candidate_actions(space: Space, logged: Batch, grid: ArrayLike | None) -> Ac
         starts, counts = (side.ravel().tolist() for side in spaces.discrete_range(space))
         return _product([range(start, start + n) for start, n in zip(starts, counts, strict=True)], space)
     if grid is not None and np.ndim(grid) > 0:
-        choices: ActionArray = spaces.as_batch(grid, space, "action_grid").astype(space.dtype)
+        choices: ActionArray = np.asarray(spaces.as_batch(grid, space, "action_grid"), space.dtype)
         if not 0 < len(choices) <= MAX_ACTIONS or (choices < space.low).any() or (choices > space.high).any():
             raise InvalidInputError(
                 f"action_grid must list 1 to {MAX_ACTIONS:,} actions that lie in {space}."
@@ -127,7 +127,7 @@ def candidate_actions(space: Space, logged: Batch, grid: ArrayLike | None) -> Ac
         return choices
     dimensions = math.prod(space.shape)
     levels = _LEVELS_BY_DIMENSIONS.get(dimensions, 3) if grid is None else as_count(grid, "action_grid", 2)
-    logged = logged.clip(space.low, space.high)
+    logged = np.asarray(logged).clip(space.low, space.high)
     distinct: ActionArray = np.unique(logged, axis=0)
     if grid is None and len(distinct) <= min(levels**dimensions, MAX_ACTIONS, len(logged) / 2):
         return distinct.astype(space.dtype)

@@ -12,7 +12,7 @@ from gym_lstd.control.actions import ActionArray
 from gym_lstd.features import FeatureMap, Flatten
 from gym_lstd.features.radial import spread
 from gym_lstd.models import Model
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import Array, Batch
 from gym_lstd.transitions import Transitions
 
 _MAX_ROWS = 10_000
@@ -34,7 +34,7 @@ def with_coordinates(observations: Batch, coordinates: Flatten, values: FloatArr
     columns = np.array(coordinates.columns, dtype=np.int64)
     leaves, first = iter(spaces.leaf_spaces(coordinates.space)), 0
 
-    def write(array: Batch) -> Batch:
+    def write(array: Array) -> Array:
         nonlocal first
         _, leaf = next(leaves)
         width = math.prod(leaf.shape) if isinstance(leaf, Box) else int(spaces.discrete_range(leaf)[1].sum())

@@ -13,6 +13,7 @@ from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting import FitOptions
 from gym_lstd.evaluation.fitting.sample import Sample, Starts, row_units
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.measures import Measures
 from gym_lstd.evaluation.methods.off_policy import Study
 from gym_lstd.evaluation.methods.off_policy.blending import correct
 from gym_lstd.evaluation.methods.off_policy.folds import Fold
@@ -108,7 +109,7 @@ def cross_fitted_gain(
     rng = np.random.default_rng(seed)
     if len(log) < _FEWEST_ROWS or not log.starts.any():
         return UNKNOWN
-    gain = Study(log, FitOptions(progress=False), rng).answer(policy, estimand, {}).gain
+    gain = Study(log, FitOptions(progress=False), rng).answer(policy, estimand, Measures()).gain
     if gain is None or np.isinf(gain.standard_error):
         return gain or UNKNOWN
     n_splits = _TABLE_SPLITS if spaces.is_discrete(log.observation_space) else _SPLITS

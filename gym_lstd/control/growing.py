@@ -21,6 +21,7 @@ from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.auto import screened_coordinates
 from gym_lstd.features.base import FeaturesLike
 from gym_lstd.features.radial import spread
+from gym_lstd.partial import keeping_finished, partial_of
 from gym_lstd.policies import Policy, sample_actions
 from gym_lstd.progress import progress_bar
 from gym_lstd.solvers import Estimator
@@ -87,7 +88,7 @@ class _Explorer(Policy):
             drawn = rng.uniform(steering.low, steering.high, (len(actions), len(steering.low)))
             actions = drawn.reshape(actions.shape).astype(actions.dtype)
         guided = rng.random(len(actions)) >= self.epsilon
-        actions[guided] = self.guide.act(observations, rng, masks)[guided]
+        actions[guided] = np.asarray(self.guide.act(observations, rng, masks))[guided]
         untried = options & _untried(self.guide, observations)
         if (curious := untried.any(axis=1)).any():
             actions[curious] = self.actions[sample_actions(untried[curious].astype(float), rng)]
@@ -113,8 +114,12 @@ def growing_lspi(
     the state and no episode terminates, they follow a policy that seeks unusual states instead. With a table
     so does every other round, until every action has been tried in every state that was visited.
 
+    An exception that ends the run has as its `partial` a result with the rounds that had finished and every
+    step taken, or only those steps if no round had.
+
     Args:
-        env: an environment id, an `Env`, a `VectorEnv` or a Stable-Baselines3 `VecEnv`.
+        env: an environment id, a function that makes one, an `Env`, a `VectorEnv` or a Stable-Baselines3
+            `VecEnv`.
         steps_per_round: by default 500, or a third of the steps so far if that is more.
         callback: gets each `Round`, and returns False to stop.
         options: passed to `lspi`, such as `features`, `solver`, `action_grid` and `available`.
@@ -135,7 +140,14 @@ def growing_lspi(
     rounds: list[Transitions] = []
     history: list[Round] = []
 
-    with progress_bar("growing the batch", n_steps, progress) as bar:
+    def so_far_with(error: BaseException) -> GrowingResult | Transitions:
+        unfinished = partial_of(error)
+        batch = Transitions.concatenate(
+            [*rounds, unfinished] if isinstance(unfinished, Transitions) else rounds
+        )
+        return GrowingResult(history[-1].result.policy, tuple(history), batch) if history else batch
+
+    with keeping_finished(so_far_with), progress_bar("growing the batch", n_steps, progress) as bar:
         while True:
             so_far = sum(map(len, rounds))
             length = min(fixed or max(_SHORTEST_ROUND, so_far // 3), n_steps - so_far)
@@ -178,7 +190,7 @@ def _has_frontier(policy: LSPIPolicy, batch: Transitions) -> bool:
 
 def _has_signal(batch: Transitions) -> bool:
     """Whether some episode terminated, or one action earned different rewards."""
-    actions = batch.actions.reshape(len(batch), -1)
+    actions = np.asarray(batch.actions).reshape(len(batch), -1)
     outcomes = np.column_stack([actions, batch.rewards])
     return bool(batch.terminated.any() or len(np.unique(outcomes, axis=0)) > len(np.unique(actions, axis=0)))
 

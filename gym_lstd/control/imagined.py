@@ -149,8 +149,8 @@ class ImaginedRun(Policy):
                 rng.random(len(rows)) < _GUIDED_SHARE,
                 None if log.masks is None else log.masks[rows],
             )
-            actions = actions.copy()
-            actions[guided] = guide.act(observations, rng, masks)[guided]
+            actions = np.array(actions)
+            actions[guided] = np.asarray(guide.act(observations, rng, masks))[guided]
         states, (loss, width) = self._states(observations), self._preferences.likelihood(actions)
         self._logger = Perceptron.random([states.shape[1], *_HIDDEN, width], rng)
         train(self._logger, states, loss, deal(log, _CHECKED_ONE_IN, rng)[rows] == 0, _IMITATION_UPDATES, rng)

@@ -11,7 +11,7 @@ from gym_lstd.checks import FloatArray
 from gym_lstd.features import FeatureMap
 from gym_lstd.models.columns import Encoder, as_matrix
 from gym_lstd.models.soap import Singles
-from gym_lstd.spaces import Batch, Space
+from gym_lstd.spaces import BatchLike, Space
 
 
 @dataclass(eq=False, repr=False)
@@ -25,7 +25,7 @@ class HiddenUnits(FeatureMap):
     encoder: Encoder
     layers: list[Singles]
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         inputs = self.encoder(as_matrix(observations))
         signal = np.ones((len(inputs), inputs.shape[1] + 1))
         signal[:, :-1] = inputs

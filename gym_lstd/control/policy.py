@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from os import PathLike
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -54,7 +55,7 @@ class LSPIPolicy(Policy):
     dynamics: Dynamics | None = None
     coverage: Coverage | None = None
     available: Available | None = None
-    examples: Batch = None
+    examples: Batch | None = None
     steering: Steering | None = None
     needs_masks: bool = False
     names: tuple[str, ...] | None = None
@@ -212,9 +213,13 @@ def _is_single(observation: Item | Batch, batch: Batch) -> bool:
     """Whether `observation` is one item, rather than a batch of one."""
     if spaces.batch_length(batch) != 1:
         return False
+    given: Any = observation
     while isinstance(batch, dict | tuple):
-        key = next(iter(batch)) if isinstance(batch, dict) else 0
-        if isinstance(observation, list) and len(observation) == 1:
+        if isinstance(given, list) and len(given) == 1:
             return False
-        observation, batch = observation[key], batch[key]
-    return bool(np.ndim(observation) < batch.ndim)
+        if isinstance(batch, dict):
+            key = next(iter(batch))
+            given, batch = given[key], batch[key]
+        else:
+            given, batch = given[0], batch[0]
+    return bool(np.ndim(given) < batch.ndim)

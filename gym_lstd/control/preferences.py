@@ -89,7 +89,7 @@ class Choices(Preferences):
     def explore(self, outputs: FloatArray, allowed: BoolArray, rng: np.random.Generator) -> Batch:
         heeded = rng.random((len(outputs), 1)) > _RANDOM_SHARE
         drawn = np.where(allowed, heeded * outputs + rng.gumbel(size=outputs.shape), -np.inf)
-        return self.actions.choices[drawn.argmax(axis=1)]
+        return np.asarray(self.actions.choices[drawn.argmax(axis=1)])
 
     def improved(
         self,
@@ -121,17 +121,19 @@ class Directions(Preferences):
     """One output for each dimension of a continuous action, in half ranges from the middle."""
 
     def __init__(self, log: Transitions, low: FloatArray, high: FloatArray) -> None:
-        self.width, self._low, self._high, self._example = len(low), low, high, log.actions[:0]
+        self.width, self._low, self._high, self._example = len(low), low, high, np.asarray(log.actions)[:0]
         self._noise: FloatArray = np.zeros(self.width)
         self._heat, self._curvature = 1.0, 1e-9
 
     def _actions(self, points: FloatArray) -> Batch:
         actions = self._low + (self._high - self._low) * (points.clip(-1, 1) + 1) / 2
-        return actions.reshape(len(points), *self._example.shape[1:]).astype(np.float32)
+        return np.asarray(actions.reshape(len(points), *self._example.shape[1:]), np.float32)
 
     def likelihood(self, actions: Batch) -> tuple[Likelihood, int]:
         ranges = np.where(self._high > self._low, self._high - self._low, 1)
-        points = (2 * (actions.reshape(len(actions), -1) - self._low) / ranges - 1).astype(np.float32)
+        points = (2 * (np.asarray(actions).reshape(len(actions), -1) - self._low) / ranges - 1).astype(
+            np.float32
+        )
         return Likelihood(points, np.zeros((len(points), 0), np.int64), np.array([0])), 2 * self.width
 
     def imitating(self, outputs: FloatArray) -> FloatArray:

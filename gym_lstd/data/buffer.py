@@ -7,6 +7,7 @@ from gym_lstd.checks import as_count
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Item, Space
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.fields import Arguments
 from gym_lstd.transitions.layout import after
 
 MAX_ROWS = 1_000_000_000
@@ -21,7 +22,7 @@ class ReplayBuffer:
         self.action_space = action_space
         self.ring = ring
         self._slots = self.capacity + 1  # with a spare, a step that fails half-way spoils no row in use
-        self._columns = {
+        self._columns: Arguments = {
             "observations": spaces.empty_batch(observation_space, self._slots),
             "actions": spaces.empty_batch(action_space, self._slots),
             "next_observations": spaces.empty_batch(observation_space, self._slots),

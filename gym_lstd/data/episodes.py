@@ -9,6 +9,9 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.spaces import Batch, Space
 from gym_lstd.transitions import Ending, Transitions
+from gym_lstd.transitions.infos import Infos
+
+_REASONS = Ending.TERMINAL, Ending.TIME_LIMIT, Ending.STOPPED
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,7 +27,7 @@ class Episode:
         truncated: whether the environment cut it short, as its time limit does.
         masks: the legal actions at each observation, if they were read.
         durations: how long each action lasted, if the environment reports that.
-        noise: the draws behind each action of a sampling Stable-Baselines3 model; see `Policy.choices`.
+        infos: the infos of all its steps, as an array for each key. Steps without that key are masked.
     """
 
     observations: Batch
@@ -36,7 +39,7 @@ class Episode:
     truncated: bool = False
     masks: BoolArray | None = None
     durations: FloatArray | None = None
-    noise: FloatArray | None = None
+    infos: Infos = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -53,12 +56,6 @@ class Episode:
     def stopped(self) -> bool:
         """Whether we cut it off, and the environment would have gone on."""
         return not (self.terminated or self.truncated)
-
-
-def endings_of(terminated: BoolArray, truncated: BoolArray, last: BoolArray) -> np.typing.NDArray[np.int8]:
-    """Why each row ends its episode. A `last` row that the environment did not end was stopped."""
-    reasons = [Ending.TERMINAL, Ending.TIME_LIMIT, Ending.STOPPED]
-    return np.select([terminated, truncated, last], reasons, Ending.NONE).astype(np.int8)
 
 
 def to_transitions(
@@ -85,7 +82,7 @@ def to_transitions(
         next_observations=spaces.take(observations, here + 1),
         terminated=terminated,
         truncated=truncated | (last & ~terminated),
-        endings=endings_of(terminated, truncated, last),
+        endings=np.select([terminated, truncated, last], _REASONS, Ending.NONE),
         starts=np.append(True, last[:-1]),
         durations=_joined([episode.durations for episode in episodes]),
         masks=None if masks is None else masks[here],
@@ -97,5 +94,6 @@ def to_transitions(
     )
 
 
-def _joined(parts: Sequence[Batch | None]) -> Batch | None:
-    return None if any(part is None for part in parts) else spaces.concatenate(parts)
+def _joined(parts: Sequence[spaces.Array | None]) -> spaces.Array | None:
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if len(known) == len(parts) else None

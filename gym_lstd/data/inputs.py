@@ -5,18 +5,21 @@ who do not use it.
 """
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, cast
 
 from gymnasium.envs.registration import EnvSpec
 
-from gym_lstd import storage
+from gym_lstd import storage, text
+from gym_lstd.checks import is_a
 from gym_lstd.data.buffer import ReplayBuffer
 from gym_lstd.data.probe import settle
 from gym_lstd.data.recipe import EnvRecipe
-from gym_lstd.data.sources import Source, is_a, open_source, source_spaces
+from gym_lstd.data.sources import Source, open_source, source_spaces
+from gym_lstd.data.stepping import SingleEnv
 from gym_lstd.data.targets import as_target, may_name_columns
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.policies import FunctionPolicy, Policy, PolicyLike, PredictPolicy, RandomPolicy
@@ -44,7 +47,16 @@ class HasSpaces(Protocol):
     def action_space(self) -> object: ...
 
 
-SourceLike: TypeAlias = Source | ReplayBuffer | HasSpaces | str | PathLike[str] | Iterable[object] | None
+SourceLike: TypeAlias = (
+    Source
+    | Callable[..., SingleEnv]
+    | ReplayBuffer
+    | HasSpaces
+    | str
+    | PathLike[str]
+    | Iterable[object]
+    | None
+)
 """What users pass as a source. A string is an id or a path, and an iterable is a table or several logs."""
 
 StatisticsLike: TypeAlias = HasSpaces | str | PathLike[str] | bool | None
@@ -79,7 +91,7 @@ def resolve(
     source = open_source(source, dict(env_kwargs or {}), zoo)
     if _is_sb3_model(policy) or vec_normalize not in (None, False):
         return _resolve_sb3(policy, source, deterministic, vec_normalize)
-    return _as_policy(as_target(policy, source), source_spaces(source)[1], deterministic), source
+    return _as_policy(as_target(policy, source), *source_spaces(source), deterministic), source
 
 
 def resolve_in_spaces(
@@ -119,15 +131,16 @@ def _is_sb3_model(policy: object) -> bool:
     return _is_sb3(policy, "BaseAlgorithm", "BasePolicy") or is_a(policy, "gym_lstd", "SavedModel")
 
 
-def _as_policy(policy: Any, action_space: Space, deterministic: bool) -> Policy:
+def _as_policy(policy: Any, observation_space: Space, action_space: Space, deterministic: bool) -> Policy:
     if policy is None:
         return RandomPolicy(action_space)
     if isinstance(policy, Policy):
         return policy
+    shown = partial(text.decoded, observation_space) if text.holds_bytes(observation_space) else None
     if hasattr(policy, "predict"):
-        return PredictPolicy(policy, action_space, deterministic)
+        return PredictPolicy(policy, action_space, deterministic, shown)
     if callable(policy):
-        return FunctionPolicy(policy, action_space)
+        return FunctionPolicy(policy, action_space, shown)
     raise InvalidInputError(
         f"A {type(policy).__name__} is not a policy. Pass a Stable-Baselines3 model or its file, an object "
         "with a predict method, or a function of one observation."
@@ -163,7 +176,7 @@ def _resolve_sb3(policy: Any, source: Any, deterministic: bool, vec_normalize: A
         actor = model.policy(*source_spaces(source))
         settle(model.doubt(source_spaces(source)[0]), actor, source)
         return actor, source
-    own = _as_policy(policy, action_space, deterministic)
+    own = _as_policy(policy, frame, action_space, deterministic)
     if policy is None or own is policy:
         return own, source
     raw = source_spaces(source)[0]

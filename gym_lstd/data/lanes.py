@@ -1,203 +1,151 @@
-"""The loop that plays episodes in single environments, several at once if the policy acts on batches."""
+"""Single environments as the lanes of the loop."""
 
-from collections.abc import Callable, Generator, Iterable, Sequence
-from copy import copy
-from dataclasses import dataclass
-from itertools import count
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from itertools import repeat
+from operator import call
 
-import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray
-from gym_lstd.data.episodes import Episode
+from gym_lstd.data.loop import Order
 from gym_lstd.data.monitors import game_ender
-from gym_lstd.data.stepping import Advance, Info, SingleEnv, as_mask, layers, mask_in, reports_duration
+from gym_lstd.data.stepping import SingleEnv, as_mask, layers, mask_in, reports_duration
+from gym_lstd.data.tape import Outcome, Tape
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.policies import Actor
 from gym_lstd.spaces import Item
-
-_BLOCK = 256  # steps between checks for room, and between reports of progress
-_MUTABLE = (np.ndarray, list, set)
-_FINISHED = object()
-
-
-class Order(NamedTuple):
-    """An episode to play: from `seed`, or on from the last one's randomness, for `limit` steps at most."""
-
-    seed: int | None
-    limit: int
+from gym_lstd.transitions.infos import LARGEST_KEPT, Info, copied
 
 
 class Lane:
-    """A single environment, and room for the episode that it is playing.
+    """A single environment, and what its last reset or step gave.
+
+    Args:
+        reseed: seeds the generators that the environment keeps to itself.
 
     Attributes:
-        n_steps: the steps of its finished episodes.
-        mask: the legal actions at the current observation, if they are read.
+        mask: the legal actions at the observation, if they are read.
     """
 
-    def __init__(self, env: SingleEnv) -> None:
-        self.env = env
-        self.n_steps = 0
+    observation: Item
+    info: Info
+
+    def __init__(self, env: SingleEnv, reseed: Callable[[int], None]) -> None:
+        self.env, self._reseed = env, reseed
         self.mask: BoolArray | None = None
+        self.terminated = self.truncated = False
         method = env.has_wrapper_attr("action_masks") and env.get_wrapper_attr("action_masks")
         self._mask_method = method if callable(method) else None
         self._clock = next((layer for layer in layers(env) if isinstance(layer, TimeLimit)), None)
         self._end_game = game_ender(env)
-        self._timed = reports_duration(env)
-        self._rows = (spaces.empty_batch(env.observation_space, 0), spaces.empty_batch(env.action_space, 0))
-        self._room = 0
-        self._grow(_BLOCK + 1)
 
     def set_time_limit(self, steps: int) -> None:
         """Only for an environment that we made."""
         if self._clock:
             self._clock._max_episode_steps = steps
 
-    def reset(self, seed: int | None, masked: bool) -> Item:
+    def reset(self, seed: int | None, masked: bool, options: Info | None = None) -> None:
         if seed is not None:
             self._end_game()
-        observation, info = self.env.reset(seed=seed)
-        self.mask = self._read_mask(info, observation) if masked else None
-        return observation
+            self._reseed(seed)
+        given = {} if options is None else {"options": options}
+        self.observation, self.info = self.env.reset(seed=seed, **given)
+        self.terminated = self.truncated = False
+        self.mask = self._read_mask() if masked else None
 
-    def play(self, order: Order, masked: bool, advance: Advance) -> Generator[Item, Item, dict[str, Any]]:
-        """Yield each observation and be sent its action. Return the fields of the `Episode`."""
-        observation = self.reset(order.seed, masked)
-        rewards: list[float] = []
-        durations: list[float] | None = [] if self._timed else None
-        masks = None if self.mask is None else [self.mask]
-        step, pay = self.env.step, rewards.append
-        self._write_observation(0, observation)
-        terminated = truncated = False
-        for first in range(0, order.limit, _BLOCK):
-            if first + _BLOCK >= self._room:
-                self._grow(2 * self._room)
-            write_observation, write_action = self._write_observation, self._write_action
-            for row in range(first, min(first + _BLOCK, order.limit)):
-                action = yield observation
-                try:
-                    write_action(row, action)
-                except (TypeError, ValueError, LookupError) as error:
-                    raise InvalidInputError(
-                        f"The policy returned {action!r}. Return one action of {self.env.action_space}."
-                    ) from error
-                observation, reward, terminated, truncated, info = step(action)
-                write_observation(row + 1, observation)
-                pay(float(reward))
-                if durations is not None:
-                    durations.append(info["duration"])
-                if masks is not None:
-                    # An environment need not say what is legal once nothing is.
-                    self.mask = None if terminated else self._read_mask(info, observation)
-                    masks.append(np.ones_like(masks[0]) if self.mask is None else self.mask)
-                if terminated or truncated:
-                    break
-            advance(row + 1 - first)
-            if terminated or truncated:
-                break
-        n = len(rewards)
-        self.n_steps += n
-        return {
-            "observations": spaces.map_batch(lambda rows: rows[: n + 1].copy(), self._rows[0]),
-            "actions": spaces.map_batch(lambda rows: rows[:n].copy(), self._rows[1]),
-            "rewards": np.array(rewards),
-            "terminated": bool(terminated),
-            "truncated": bool(truncated),
-            "info": copied(info),
-            "seed": order.seed,
-            "masks": None if masks is None else np.array(masks),
-            "durations": None if durations is None else np.array(durations, dtype=np.float64),
-        }
+    def recorder(self, tape: Tape, place: int) -> Callable[[Item, int], bool]:
+        """A function that takes an action at a time, records the step, and says if it was the last."""
+        write_observation, write_action = (
+            spaces.row_writer(spaces.take(column, (slice(None), place)))
+            for column in (tape.observations, tape.actions)
+        )
+        step, rewards = self.env.step, tape.rewards[:, place]
+        reads_info = tape.durations is not None or tape.infos is not None
 
-    def _read_mask(self, info: Info, observation: Item) -> BoolArray | None:
-        return as_mask(self._mask_method()) if self._mask_method else mask_in(info, observation)
+        def record(action: Item, time: int) -> bool:
+            try:
+                write_action(time, action)
+            except (TypeError, ValueError, LookupError) as error:
+                raise InvalidInputError(
+                    f"The policy returned {action!r}. Return one action of {self.env.action_space}."
+                ) from error
+            self.observation, reward, self.terminated, self.truncated, self.info = step(action)
+            write_observation(time + 1, self.observation)
+            rewards[time] = float(reward)
+            if reads_info or self.mask is not None:
+                self._record_info(tape, place, time)
+            return self.terminated or self.truncated
 
-    def _grow(self, room: int) -> None:
-        self._room, self._rows = room, spaces.with_room(self._rows, room)
-        self._write_observation, self._write_action = map(spaces.row_writer, self._rows)
+        return record
+
+    def _record_info(self, tape: Tape, place: int, time: int) -> None:
+        if tape.infos is not None:
+            tape.infos[place].append(copied(self.info, LARGEST_KEPT) if self.info else {})
+        if tape.durations is not None:
+            tape.durations[time, place] = self.info["duration"]
+        if self.mask is not None:
+            self.mask = None if self.terminated else self._read_mask()
+            tape.write_masks(time + 1, place, self.mask)
+
+    def _read_mask(self) -> BoolArray | None:
+        return as_mask(self._mask_method()) if self._mask_method else mask_in(self.info, self.observation)
 
 
-def copied(info: Info) -> dict[str, object]:
-    """An info that later steps cannot change. Objects other than containers and arrays are shared."""
-    return {
-        key: copied(value)
-        if isinstance(value, dict)
-        else copy(value)
-        if isinstance(value, _MUTABLE)
-        else value
-        for key, value in info.items()
-    }
+class SingleLanes:
+    """Single environments, stepped in turn. Only those with an episode in progress take a step.
 
-
-@dataclass
-class Playing:
-    """How lanes play.
-
-    Attributes:
-        masked: whether to read the legal actions, where the environment gives them.
+    Args:
+        masked: whether to read the legal actions, where the environments give them.
         before: called with a lane and its order, before the reset.
-        after: called with each episode as it ends.
     """
 
-    actor: Actor
-    masked: bool
-    advance: Advance
-    before: Callable[[Lane, Order], None] = lambda lane, order: None
-    after: Callable[[Episode], object] = id
+    seeds_each = True
 
-    def run(self, lanes: Sequence[Lane], orders: Sequence[Iterable[Order]]) -> list[Episode]:
-        """Play each lane's orders, which lanes may share. The episodes are in the order that they began."""
-        episodes: dict[int, Episode] = {}
-        numbers = count()
+    def __init__(
+        self,
+        lanes: Sequence[Lane],
+        *,
+        masked: bool,
+        with_infos: bool,
+        before: Callable[[Lane, Order], None] = lambda lane, order: None,
+    ) -> None:
+        self._lanes, self._masked, self._before = lanes, masked, before
+        env = lanes[0].env
+        self.tape = Tape(
+            env.observation_space,
+            env.action_space,
+            len(lanes),
+            timed=reports_duration(env),
+            with_infos=with_infos,
+        )
 
-        def script(place: int, lane: Lane) -> Generator[Item, Item, None]:
-            for order in orders[place]:
-                number = next(numbers)
-                self.before(lane, order)
-                self.actor.begin(place, order.seed)
-                fields = yield from lane.play(order, self.masked, self.advance)
-                noise = self.actor.noise(place, len(fields["rewards"]))
-                episodes[number] = Episode(**fields, noise=noise)
-                self.after(episodes[number])
-            yield _FINISHED
+    def is_ready(self, lane: int) -> bool:
+        return True
 
-        sends = [script(place, lane).send for place, lane in enumerate(lanes)]
-        if len(lanes) == 1:
-            self._run_one(lanes[0], sends[0])
-        else:
-            self._run_together(lanes, sends)
-        return [episodes[number] for number in range(len(episodes))]
+    def begin(self, orders: Mapping[int, Order], time: int) -> None:
+        for place, order in orders.items():
+            self._before(lane := self._lanes[place], order)
+            lane.reset(order.seed, self._masked, order.options)
+            spaces.row_writer(self.tape.observations)((time, place), lane.observation)
+            self.tape.write_masks(time, place, lane.mask)
 
-    def _run_one(self, lane: Lane, send: Callable[[Item], Item]) -> None:
-        act, masked = self.actor.act_on_one, self.actor.policy.needs_masks
-        observation = send(None)
-        while observation is not _FINISHED:
-            observation = send(act(observation, lane.mask if masked else None))
+    def stepper(self, actor: Actor, lanes: Sequence[int]) -> Callable[[int], bool]:
+        tape, masked = self.tape, actor.policy.needs_masks
+        recorders = [self._lanes[place].recorder(tape, place) for place in lanes]
+        if len(self._lanes) == 1:
+            lane, record, act = self._lanes[0], recorders[0], actor.act_on_one
+            return lambda time: record(act(lane.observation, lane.mask if masked else None), time)
 
-    def _run_together(self, lanes: Sequence[Lane], sends: Sequence[Callable[[Item], Item]]) -> None:
-        act, masked = self.actor.act, self.actor.policy.needs_masks
-        current = spaces.empty_batch(lanes[0].env.observation_space, len(lanes))
-        write = spaces.row_writer(current)
-        live = list(range(len(lanes)))
-        actions: Iterable[Item] = [None] * len(lanes)
-        batch = current
-        while True:
-            going: list[int] = []
-            for place, action in zip(live, actions, strict=True):
-                observation = sends[place](action)
-                if observation is not _FINISHED:
-                    write(len(going), observation)
-                    going.append(place)
-            if not going:
-                return
-            if len(going) < len(live):
-                batch = spaces.take(current, slice(len(going)))
-            live = going
-            masks = [lanes[place].mask for place in live] if masked else [None]
-            known = all(mask is not None for mask in masks)
-            # The copy is for policies that return a view of the observations.
-            chosen = spaces.map_batch(np.array, act(live, batch, np.array(masks) if known else None))
-            actions = spaces.iterate(chosen)
+        def step(time: int) -> bool:
+            actions = spaces.iterate(tape.ask(actor, time, lanes))
+            return sum(map(call, recorders, actions, repeat(time))) > 0
+
+        return step
+
+    def ended(self) -> Sequence[int]:
+        return [place for place, lane in enumerate(self._lanes) if lane.terminated or lane.truncated]
+
+    def outcome(self, lane: int) -> Outcome:
+        last = self._lanes[lane]
+        return Outcome(bool(last.terminated), bool(last.truncated), copied(last.info))

@@ -40,8 +40,8 @@ def _samples(policy: Policy, source: Source) -> Generator[tuple[Transitions, Bat
     if isinstance(source, Transitions):
         rows = source[source.next_known] if source.next_known.any() else source
         spread = np.unique(np.linspace(0, len(rows) - 1, _LOGGED_ROWS).astype(int))
-        starts = source.starts if source.starts.sum() >= _STARTS else spread
-        yield rows[spread], take(source.observations, starts)
+        firsts = source.starts if source.starts.sum() >= _STARTS else spread
+        yield rows[spread], take(source.observations, firsts)
         return
     with Runner(source, policy, np.random.default_rng(0), progress=False) as runner:
         starts = runner.starts(range(_STARTS))

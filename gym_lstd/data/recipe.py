@@ -1,17 +1,22 @@
-"""Environments that are known by id, and so can be made as often as needed."""
+"""Environments that are known by an id or a function, and so can be made as often as needed."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec, parse_env_id
+from gymnasium.wrappers import TimeLimit
 
-from gym_lstd.data.stepping import Environment
+from gym_lstd.data.stepping import Environment, SingleEnv, time_limit_of
 from gym_lstd.errors import InvalidInputError
+from gym_lstd.policies import seeded_global_random
 from gym_lstd.redaction import without_secrets
 from gym_lstd.spaces import Space
 
@@ -29,6 +34,7 @@ class EnvRecipe:
     """A picklable way to make an environment afresh. The spaces are those of what `make` returns.
 
     `wrappers` go outside the time limit, and may read it: one of rl-zoo3's shows the policy the time left.
+    `inner_limit` is a time limit that the entry point itself sets, and that cannot be lifted.
     """
 
     spec: EnvSpec
@@ -36,6 +42,16 @@ class EnvRecipe:
     action_space: Space
     frame_stack: "FrameStack | None" = None
     wrappers: tuple[Wrap, ...] = ()
+    inner_limit: int | None = None
+
+    @property
+    def time_limit(self) -> int | None:
+        return min(filter(None, [self.spec.max_episode_steps, self.inner_limit]), default=None)
+
+    @property
+    def can_outrun(self) -> bool:
+        """Whether episodes can be played past the time limit."""
+        return not (self.wrappers or self.inner_limit)
 
     def make(self, n_envs: int) -> Environment:
         env: Environment
@@ -44,6 +60,13 @@ class EnvRecipe:
         else:
             env = gym.make_vec(self.spec, n_envs, wrappers=self.wrappers)
         return self.frame_stack.wrap(env) if self.frame_stack else env
+
+    def wrapped(self, wrap: Wrap, observation_space: Space) -> "EnvRecipe":
+        """With a wrapper that only changes the observations, inside any others."""
+        spec = replace(
+            self.spec, entry_point=partial(_made, self.spec, wrap), kwargs={}, vector_entry_point=None
+        )
+        return replace(self, spec=spec, observation_space=observation_space)
 
     def stacked(self, frame_stack: "FrameStack") -> "EnvRecipe":
         return replace(
@@ -65,7 +88,8 @@ def make_recipe(env_id: str, env_kwargs: Mapping[str, object], zoo: "ZooRun | No
         with warnings.catch_warnings():
             # An older version is what an older model needs, and a retired one gets an error below.
             warnings.filterwarnings("ignore", ".*is out of date")
-            env = gym.make(env_id, **kwargs)
+            with seeded_global_random(np.random.default_rng(0)):
+                env = gym.make(env_id, **kwargs)
         with closing(env):
             spec, wrapped = _spec_that_remakes(env), _wrapped(env, wrappers)
     except (gym.error.Error, ImportError, AttributeError, TypeError) as error:
@@ -74,7 +98,49 @@ def make_recipe(env_id: str, env_kwargs: Mapping[str, object], zoo: "ZooRun | No
         raise InvalidInputError(message) from (None if kwargs else error)
     if wrappers or spec.additional_wrappers:  # a native vector environment takes none
         spec = replace(spec, vector_entry_point=None)
-    return EnvRecipe(spec, wrapped.observation_space, wrapped.action_space, wrappers=wrappers)
+    inner_limit = time_limit_of(env.env if isinstance(env, TimeLimit) and spec.max_episode_steps else env)
+    return EnvRecipe(spec, wrapped.observation_space, wrapped.action_space, None, wrappers, inner_limit)
+
+
+def from_function(make: Callable[..., object], env_kwargs: Mapping[str, object]) -> EnvRecipe | SingleEnv:
+    """The recipe for what a function makes; or the environment itself, if it gives the same one each time."""
+    with seeded_global_random(np.random.default_rng(0)):
+        env = make(**env_kwargs)
+        if not isinstance(env, gym.Env):
+            raise InvalidInputError(
+                f"The function passed as the source made a {type(env).__name__}. Make it return one "
+                "gymnasium.Env, or pass a vector environment itself."
+            )
+        again = make(**env_kwargs)
+    assert isinstance(again, gym.Env)
+    if again.unwrapped is env.unwrapped:
+        return again
+    with closing(env), closing(again):
+        # An outermost time limit is taken off and put on again as that of an id is, so that it can be lifted.
+        limit, inner = (env._max_episode_steps, env.env) if isinstance(env, TimeLimit) else (None, env)
+        name = (
+            env.unwrapped.spec.id if env.unwrapped.spec else re.sub(r"\W", "_", type(env.unwrapped).__name__)
+        )
+        entry_point = _Maker(partial(make, **env_kwargs), without_limit=limit is not None)
+        spec = EnvSpec(name, entry_point, max_episode_steps=limit, order_enforce=False)
+        return EnvRecipe(spec, env.observation_space, env.action_space, inner_limit=time_limit_of(inner))
+
+
+@dataclass(frozen=True)
+class _Maker:
+    make: Callable[[], Any]
+    without_limit: bool
+
+    def __call__(self, **_: object) -> SingleEnv:
+        env: SingleEnv = self.make().env if self.without_limit else self.make()
+        return env
+
+    def __deepcopy__(self, _: object) -> "_Maker":
+        return self  # Gymnasium copies specs freely, and what the function holds may not bear that
+
+
+def _made(spec: EnvSpec, wrap: Wrap) -> SingleEnv:
+    return wrap(gym.make(replace(spec, max_episode_steps=None), disable_env_checker=True))
 
 
 def _wrapped(env: gym.Env[Any, Any], wrappers: tuple[Wrap, ...]) -> gym.Env[Any, Any]:

@@ -3,24 +3,22 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import copy
-from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import ArrayLike
 
-from gym_lstd import spaces
 from gym_lstd.data.episodes import Episode
-from gym_lstd.data.lanes import Lane, Order, Playing
+from gym_lstd.data.jobs import Job
+from gym_lstd.data.loop import Order, Played
+from gym_lstd.data.monitors import totals_of, with_monitored_total
 from gym_lstd.data.pool import Pool
 from gym_lstd.data.recipe import EnvRecipe
-from gym_lstd.data.stepping import Advance, Environment
-from gym_lstd.data.vectors import VectorRun
+from gym_lstd.data.stepping import Advance, Environment, call_members
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.policies import Policy, own_stream, seeded_global_random
-from gym_lstd.policies.base import WatchedActor
+from gym_lstd.policies import Policy
 from gym_lstd.progress import progress_bar
 from gym_lstd.spaces import Batch
 
@@ -39,21 +37,22 @@ class Runner:
     seeds therefore share their luck.
 
     Args:
+        source: an environment, or a pool that its owner will close.
         rng: for trying out a policy whose ways are unknown. The episodes depend on their seeds alone.
         n_jobs: joblib workers, for an id.
-        monitored: take the rewards and episodes that an SB3 Monitor counts, as `evaluate_policy` does,
-            where wrappers outside it clip the rewards or end an episode at each lost life.
+        monitored: take the rewards and episodes that the environment's monitor counts, as `evaluate_policy`
+            does, and keep every step's info.
 
     Attributes:
         time_limit: the steps after which the environment truncates an episode, if it says.
         can_outrun: whether episodes can be played past that.
-        n_steps: the steps played so far.
+        one_copy: if set, all episodes are played one after another in the same environment.
         watch: if set, it is called before each step, as for rendering.
     """
 
     def __init__(
         self,
-        source: EnvRecipe | Environment,
+        source: EnvRecipe | Environment | Pool,
         policy: Policy,
         rng: np.random.Generator,
         *,
@@ -61,17 +60,24 @@ class Runner:
         progress: bool | None = None,
         monitored: bool = False,
     ) -> None:
-        self.source, self.policy, self.n_jobs, self.monitored = source, policy, n_jobs, monitored
+        self.policy, self.n_jobs = policy, n_jobs
         self._rng, self._progress = rng, progress
         self._exits = ExitStack()
-        self._pool = self._exits.enter_context(Pool(source, monitored=monitored))
-        self.observation_space, self.action_space = self._pool.observation_space, self._pool.action_space
-        self.time_limit = self._pool.time_limit
-        self.can_outrun = isinstance(source, EnvRecipe) and not source.wrappers
-        self.n_steps = 0
+        self.pool = (
+            source
+            if isinstance(source, Pool)
+            else self._exits.enter_context(Pool(source, monitored=monitored))
+        )
+        self.source = self.pool.source
+        self.observation_space, self.action_space = self.pool.observation_space, self.pool.action_space
+        self.time_limit = self.pool.time_limit
+        self.can_outrun = isinstance(self.source, EnvRecipe) and self.source.can_outrun
+        self.one_copy = False
         self.watch: Callable[[], object] | None = None
         self._width: int | None = None
         self._advance: Advance = bool
+        vector = self.pool.vector
+        self._needs_totals = monitored and vector is not None and bool(call_members(vector, "return_rms"))
 
     def __enter__(self) -> Self:
         self._advance = self._exits.enter_context(progress_bar("playing steps", None, self._progress)).update
@@ -83,12 +89,12 @@ class Runner:
     def with_policy(self, policy: Policy) -> Self:
         """A runner of another policy on the same environments. It lasts as long as this one."""
         other = copy(self)
-        other.policy, other.n_steps, other._width = policy, 0, None
+        other.policy, other._width = policy, None
         return other
 
     def starts(self, seeds: ArrayLike) -> Batch:
         """The first observation of each seed's episode, without a step."""
-        return self._pool.starts(np.ravel(seeds).tolist())[0]
+        return self.pool.starts(np.ravel(seeds).tolist())[0]
 
     def play(self, seeds: ArrayLike, limits: ArrayLike | None = None) -> list[Episode]:
         """One episode for each seed, in order, stopped at its limit if the environment has not ended it.
@@ -96,142 +102,101 @@ class Runner:
         A limit above the time limit lifts that, if `can_outrun`. An episode is then `truncated` only if the
         environment cut it for another reason.
         """
-        (played,) = play_each([(self, seeds, limits)])
-        if isinstance(played, Exception):
-            raise played
-        return played
+        played = self.attempt(seeds, limits)
+        played.raise_error()
+        return played.in_order()
 
-    def _plan(self, seeds: ArrayLike, limits: ArrayLike | None) -> tuple["_Job", list[list[Order]]]:
-        all_seeds = np.ravel(seeds).tolist()
-        all_limits = np.broadcast_to(MAX_EPISODE_STEPS if limits is None else limits, len(all_seeds))
-        if (all_limits < 1).any():
-            raise InvalidInputError("An episode's limit is below one step. Pass a horizon of at least 1.")
-        orders = list(map(Order, all_seeds, all_limits.astype(np.int64).tolist()))
+    def attempt(self, seeds: ArrayLike, limits: ArrayLike | None = None) -> Played:
+        """The same, but an exception is handed back beside all that was played before it."""
+        return attempt_each([(self, seeds, limits)])[0]
+
+    @property
+    def width(self) -> int:
+        """How many episodes it plays at once."""
         if self._width is None:
-            self._width = self._pool.width(self.policy, self._rng)
-        lifts = self.can_outrun and limits is not None
-        job = _Job(self.policy, self._width, lifts=lifts, capped=limits is None, watch=self.watch)
-        return job, self._grouped(orders, self._width) if orders else []
+            self._width = self.pool.width(self.policy, self._rng)
+        return 1 if self.one_copy else self._width
 
-    def _grouped(self, orders: list[Order], width: int) -> list[list[Order]]:
-        size = width
-        if not self._pool.vector and width > 1:
+    @property
+    def has_workers(self) -> bool:
+        return isinstance(self.source, EnvRecipe) and effective_n_jobs(self.n_jobs) > 1 and not self.one_copy
+
+    def _grouped(self, orders: list[Order]) -> list[list[Order]]:
+        size = width = self.width
+        if orders and not self.pool.vector and width > 1:
             longest = min(max(order.limit for order in orders), self.time_limit or _GROUP_STEPS)
             size = width * max(min(_GROUP_STEPS // longest, _LARGEST_GROUP) // width, 1)
         return [orders[first : first + size] for first in range(0, len(orders), size)]
 
     def _suits_workers(self) -> bool:
-        is_made = isinstance(self.source, EnvRecipe)
-        return is_made and not self.policy.carries_state(self._pool.sample(self.policy, self._rng))
+        return self.has_workers and not self.policy.carries_state(self.pool.sample(self.policy, self._rng))
+
+    def _take_monitored_totals(self, played: Played) -> None:
+        if not (self.pool.vector and self.pool.monitored):
+            return
+        given = played.episodes
+        played.episodes = {number: with_monitored_total(episode) for number, episode in given.items()}
+        self._needs_totals |= any(played.episodes[number] is not episode for number, episode in given.items())
+        if self._needs_totals and not all(map(totals_of, given.values())):
+            played.episodes = {number: one for number, one in played.episodes.items() if totals_of(one)}
+            played.error = played.error or UnsupportedError(
+                "Wrappers inside the vector environment scale its rewards, and no monitor beneath them gave "
+                "the true return of every episode. Pass one of its members, or a function that makes one."
+            )
 
 
-def play_each(
-    requests: Sequence[tuple[Runner, ArrayLike, ArrayLike | None]],
-) -> list[list[Episode] | Exception]:
-    """`play` for several runners, which share the workers of the first. An error spoils only its own."""
+def as_orders(seeds: ArrayLike, limits: ArrayLike | None) -> list[Order]:
+    all_seeds = np.ravel(seeds).tolist()
+    all_limits = np.broadcast_to(MAX_EPISODE_STEPS if limits is None else limits, len(all_seeds))
+    if (all_limits < 1).any():
+        raise InvalidInputError("An episode's limit is below one step. Pass a horizon of at least 1.")
+    pairs = zip(all_seeds, all_limits.astype(np.int64).tolist(), strict=True)
+    return [Order(seed, limit, must_end=limits is None) for seed, limit in pairs]
+
+
+def attempt_each(requests: Sequence[tuple[Runner, ArrayLike, ArrayLike | None]]) -> list[Played]:
+    """`attempt` for several runners, which share the workers of the first.
+
+    An error spoils only its own request. Ctrl-C or a dead worker ends all that are not finished.
+    """
     n_jobs = requests[0][0].n_jobs
-    n_workers = effective_n_jobs(n_jobs)
-    parts: list[list[list[Episode] | Exception]] = [[] for _ in requests]
-    tasks, owners = [], []
+    tasks_each = -(-_TASKS_PER_WORKER * effective_n_jobs(n_jobs) // len(requests))
+    results, tasks = [Played() for _ in requests], []
     for place, (runner, seeds, limits) in enumerate(requests):
         try:
-            job, groups = runner._plan(seeds, limits)
-            if n_workers > 1 and len(groups) * len(requests) > 1 and runner._suits_workers():
-                n_tasks = min(len(groups), -(-_TASKS_PER_WORKER * n_workers // len(requests)))
-                bounds = np.linspace(0, len(groups), n_tasks + 1).round().astype(int).tolist()
-                for first, last in pairwise(bounds):
-                    tasks.append(
-                        delayed(job.play_afresh)(runner.source, runner.monitored, groups[first:last])
-                    )
-                    owners.append(place)
-            else:
-                parts[place].append(job.play(runner._pool, groups, runner._advance))
-        except Exception as error:  # users' policies and environments can raise anything
-            parts[place].append(error)
-    for place, played in zip(
-        owners, Parallel(n_jobs, return_as="generator")(tasks) if tasks else (), strict=True
-    ):
-        parts[place].append(played)
-        requests[place][0]._advance(0 if isinstance(played, Exception) else sum(map(len, played)))
-    return [_gathered(request[0], played) for request, played in zip(requests, parts, strict=True)]
-
-
-def _gathered(runner: Runner, parts: Sequence[list[Episode] | Exception]) -> list[Episode] | Exception:
-    episodes: list[Episode] = []
-    for part in parts:
-        if isinstance(part, Exception):
-            return part
-        episodes += part
-    runner.n_steps += sum(map(len, episodes))
-    return episodes
-
-
-@dataclass(frozen=True)
-class _Job:
-    """What a worker needs to play groups of episodes.
-
-    Attributes:
-        lifts: whether a limit above the time limit replaces it.
-        capped: whether the limits are only a guard against episodes without end.
-    """
-
-    policy: Policy
-    width: int
-    lifts: bool
-    capped: bool
-    watch: Callable[[], object] | None
-
-    def play_afresh(
-        self, recipe: EnvRecipe, monitored: bool, groups: Sequence[list[Order]]
-    ) -> list[Episode] | Exception:
-        try:
-            with Pool(recipe, monitored=monitored) as pool:
-                return self.play(pool, groups, advance=bool)
-        except Exception as error:  # raised in a worker, it would cancel the tasks of other policies
-            return error
-
-    def play(self, pool: Pool, groups: Sequence[list[Order]], advance: Advance) -> list[Episode]:
-        episodes: list[Episode] = []
-        with seeded_global_random(np.random.default_rng(0), self.policy.generators()) as reseed:
-            # Episodes played one by one owe nothing to their group, and so can share an actor.
-            for group in [list(chain(*groups))] if groups and self.width == 1 and not pool.vector else groups:
-                episodes += self._play_group(pool, group, reseed, advance)
-        return episodes
-
-    def _play_group(
-        self, pool: Pool, orders: list[Order], reseed: Callable[[int], None], advance: Advance
-    ) -> list[Episode]:
-        seeds = [order.seed or 0 for order in orders]
-        width, masked = min(self.width, len(orders)), self.policy.needs_masks
-        actor = self.policy.actor(pool.observation_space, own_stream(*seeds[:width]), width)
-        if self.watch:
-            actor = WatchedActor(actor, pool.observation_space, self.watch)
-        if pool.vector:
-            reseed(seeds[0])
-            run = VectorRun(pool.vector, seeds, masked)
-            return list(map(self._checked, run.episodes(actor, [order.limit for order in orders], advance)))
-
-        def before(lane: Lane, order: Order) -> None:
-            reseed(order.seed or 0)
-            if isinstance(pool.source, EnvRecipe) and pool.time_limit:
-                lifted = self.lifts and order.limit > pool.time_limit
-                lane.set_time_limit(order.limit + 1 if lifted else pool.time_limit)
-
-        playing = Playing(actor, masked, advance, before, after=self._checked)
-        return playing.run(pool.lanes(width), [iter(orders)] * width)
-
-    def _checked(self, episode: Episode) -> Episode:
-        for name in ("actions", "observations", "rewards"):
-            for array in spaces.leaves(getattr(episode, name)):
-                if array.dtype.kind == "f" and not np.isfinite(array).all():
-                    culprit = "policy" if name == "actions" else "environment"
-                    raise InvalidInputError(
-                        f"The {name} of an episode (seed {episode.seed}) hold NaN or infinity. "
-                        f"Repair the {culprit}."
-                    )
-        if self.capped and episode.stopped:
-            raise UnsupportedError(
-                f"An episode has not ended after {MAX_EPISODE_STEPS:,} steps. Pass a horizon, or give the "
-                "environment a time limit."
+            job, groups = (
+                Job(runner.policy, runner.width, runner.watch),
+                runner._grouped(as_orders(seeds, limits)),
             )
-        return episode
+            if len(groups) * len(requests) > 1 and runner._suits_workers():
+                bounds = np.linspace(0, len(groups), min(len(groups), tasks_each) + 1).round().astype(int)
+                firsts = list(accumulate(map(len, groups), initial=0))
+                tasks += [
+                    delayed(_task)(
+                        place, firsts[low], job, runner.source, runner.pool.monitored, groups[low:high]
+                    )
+                    for low, high in pairwise(bounds)
+                ]
+            else:
+                results[place] = job.play(runner.pool, groups, runner._advance)
+        except BaseException as error:  # users' policies and environments can raise anything
+            results[place].error = error
+        if results[place].is_interrupted:
+            tasks = []
+            break
+    try:
+        for place, first, played in Parallel(n_jobs, return_as="generator_unordered")(tasks) if tasks else ():
+            results[place].add(played, first)
+            requests[place][0]._advance(sum(map(len, played.episodes.values())))
+    except BaseException as error:
+        for played, (_, seeds, _) in zip(results, requests, strict=True):
+            played.error = error if len(played.episodes) < np.size(seeds) else played.error
+    for played, (runner, *_) in zip(results, requests, strict=True):
+        runner._take_monitored_totals(played)
+    return results
+
+
+def _task(
+    place: int, first: int, job: Job, recipe: EnvRecipe, monitored: bool, groups: Sequence[list[Order]]
+) -> tuple[int, int, Played]:
+    return place, first, job.play_afresh(recipe, monitored, groups)

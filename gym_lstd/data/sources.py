@@ -4,17 +4,19 @@ Other packages' objects are recognised by the names of their classes, so that no
 do not use it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv
 
+from gym_lstd.checks import is_a
 from gym_lstd.data.readers.files import locate
-from gym_lstd.data.readers.log import is_a, is_large, read_log
-from gym_lstd.data.recipe import EnvRecipe, make_recipe
+from gym_lstd.data.readers.log import is_large, read_log
+from gym_lstd.data.recipe import EnvRecipe, from_function, make_recipe
 from gym_lstd.data.stepping import Environment, spaces_of
+from gym_lstd.data.text import with_text_as_bytes
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Space
 from gym_lstd.transitions import Ending, Transitions
@@ -22,7 +24,7 @@ from gym_lstd.transitions import Ending, Transitions
 if TYPE_CHECKING:
     from gym_lstd.sb3.zoo import ZooRun
 
-__all__ = ["Source", "is_a", "is_log", "open_source", "open_stream", "source_spaces"]
+__all__ = ["Source", "is_log", "open_source", "open_stream", "source_spaces"]
 
 Source: TypeAlias = EnvRecipe | Environment | Transitions
 
@@ -33,19 +35,23 @@ _MOST_ROWS_AT_ONCE = 2_500_000
 def open_source(
     source: object, env_kwargs: dict[str, object] | None = None, zoo: "ZooRun | None" = None
 ) -> Source:
-    """The recipe for an id, an environment as it is, or a whole log with its rows in order."""
+    """The recipe for an id or a function, an environment as it is, or a whole log with its rows in order."""
     if source is None and zoo:
         source = zoo.env_id
     is_id = _is_env_id(source)
     if zoo and (is_id or isinstance(source, gym.Env | VectorEnv)):
         zoo.require_no_vec_wrappers()
     if is_id:
-        return make_recipe(str(source), env_kwargs or {}, zoo)
+        return with_text_as_bytes(make_recipe(str(source), env_kwargs or {}, zoo))
+    if _makes_env(source):
+        return with_text_as_bytes(from_function(source, env_kwargs or {}))
     if env_kwargs:
         raise InvalidInputError(
-            "env_kwargs applies to an environment id only. Pass the id, or drop env_kwargs."
+            "env_kwargs applies to an environment id, or a function that makes one. Pass that, or drop it."
         )
-    if isinstance(source, EnvRecipe | gym.Env | VectorEnv):
+    if isinstance(source, EnvRecipe | gym.Env):
+        return with_text_as_bytes(source)
+    if isinstance(source, VectorEnv):
         return source
     return read_log(source)
 
@@ -55,7 +61,11 @@ def is_log(source: object) -> bool:
     is_env = isinstance(source, EnvRecipe | gym.Env | VectorEnv) or is_a(
         source, "stable_baselines3", "VecEnv"
     )
-    return not (source is None or is_env or _is_env_id(source))
+    return not (source is None or is_env or _is_env_id(source) or _makes_env(source))
+
+
+def _makes_env(source: object) -> TypeGuard[Callable[..., object]]:
+    return callable(source) and not isinstance(source, gym.Env | VectorEnv)
 
 
 def _is_env_id(source: object) -> bool:

@@ -1,7 +1,6 @@
-"""What the loops need to know of an environment, single or vector, and how they borrow a user's."""
+"""What the loop needs to know of an environment, single or vector."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import gymnasium as gym
@@ -10,14 +9,13 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from gym_lstd.checks import BoolArray
 from gym_lstd.spaces import Item, Space
+from gym_lstd.transitions.infos import Info
 
 SingleEnv: TypeAlias = gym.Env[Any, Any]
 Vector: TypeAlias = VectorEnv[Any, Any, Any]
 Environment: TypeAlias = SingleEnv | Vector
-Info: TypeAlias = dict[str, Any]
 Advance: TypeAlias = Callable[[int], object]
 
-_LEARNS = "update_running_mean"
 _MASK_KEYS = ("action_mask", "action_masks")
 
 
@@ -74,13 +72,18 @@ def reports_duration(env: Environment) -> bool:
     return bool(env.metadata.get("reports_duration"))
 
 
-def mask_in(info: Info, observation: Item = None) -> BoolArray | None:
-    """The legal actions that an info, or else a Dict observation, gives."""
-    for holder in (info, observation):
-        for key in _MASK_KEYS if isinstance(holder, dict) else ():
-            if key in holder:
-                return as_mask(holder[key])
+def held_masks(*holders: object) -> Any:
+    """What the first of these infos or Dict observations holds as its legal actions, or None."""
+    for holder in holders:
+        for key in _MASK_KEYS:
+            if isinstance(holder, dict) and key in holder:
+                return holder[key]
     return None
+
+
+def mask_in(info: Info, observation: Item) -> BoolArray | None:
+    """The legal actions that an info, or else a Dict observation, gives."""
+    return None if (flags := held_masks(info, observation)) is None else as_mask(flags)
 
 
 def as_mask(flags: Any) -> BoolArray:
@@ -88,39 +91,3 @@ def as_mask(flags: Any) -> BoolArray:
     if isinstance(flags, tuple | list) and np.ndim(flags[0]):
         flags = np.concatenate(flags)
     return np.array(flags, dtype=np.bool_).ravel()
-
-
-@contextmanager
-def borrowed(env: Environment) -> Iterator[None]:
-    """Make an environment fit to be reset at will and to show one state one way, and then put it back."""
-    # SB3's Monitor can be set to refuse a reset in the middle of an episode.
-    strict = [layer for layer in layers(env) if vars(layer).get("allow_early_resets") is False]
-    for monitor in strict:
-        monitor.allow_early_resets = True
-    try:
-        with _frozen_statistics(env):
-            yield
-    finally:
-        for monitor in strict:
-            monitor.allow_early_resets, monitor.needs_reset = False, True
-
-
-@contextmanager
-def _frozen_statistics(env: Environment) -> Iterator[None]:
-    """Stop normalising wrappers from learning, or one state would get drifting observations."""
-    learning = [layer for layer in layers(env) if vars(layer).get("_update_running_mean")]
-    remote = env.unwrapped if isinstance(env.unwrapped, gym.vector.AsyncVectorEnv) else None
-    if remote and not all(remote.call("has_wrapper_attr", _LEARNS)):
-        remote = None
-    remote_settings = remote.get_attr(_LEARNS) if remote else ()
-    for layer in learning:
-        layer.update_running_mean = False
-    if remote:
-        remote.set_attr(_LEARNS, False)
-    try:
-        yield
-    finally:
-        for layer in learning:
-            layer.update_running_mean = True
-        if remote:
-            remote.set_attr(_LEARNS, remote_settings)

@@ -1,6 +1,6 @@
-"""The loop that steps a vector environment, in whichever way it resets its members."""
+"""A vector environment as the lanes of the loop, in whichever way it resets its members."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,26 +8,16 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray
-from gym_lstd.data.episodes import Episode, endings_of
-from gym_lstd.data.lanes import copied
-from gym_lstd.data.monitors import game_ender
-from gym_lstd.data.stepping import (
-    Advance,
-    Info,
-    Vector,
-    as_mask,
-    call_members,
-    mask_in,
-    reports_duration,
-    spaces_of,
-    time_limit_of,
-)
+from gym_lstd.data.loop import Order
+from gym_lstd.data.monitors import RewardTap, game_ender
+from gym_lstd.data.stepping import Vector, as_mask, call_members, mask_in, reports_duration, spaces_of
+from gym_lstd.data.tape import Outcome, Tape
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.policies import Actor
 from gym_lstd.spaces import Batch
-from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.infos import LARGEST_KEPT, Info, copied
 
-_STEPS_PER_REPORT = 1000
+_TELLING_STARTS = 3
 
 
 def seeds_each_member(env: Vector) -> bool:
@@ -66,205 +56,157 @@ def _autoreset_mode(env: Vector) -> AutoresetMode:
     return mode
 
 
-class VectorRun:
-    """The steps of a vector environment since one reset, by time and member.
+class VectorLanes:
+    """The members of a vector environment from one reset on. All take every step, wanted or not.
 
-    Its first members are used, one for each seed. The others are twins of the very first, and copy its
-    actions. Only the first seed counts unless `seeds_each_member`.
+    The first `width` members are the lanes, and the first orders seed them. The others are twins of the very
+    first, and copy its actions. Only the first seed counts unless `seeds_each`.
+
+    Args:
+        reseed: seeds all that `reset` does not.
+        tap: gives each step's rewards, in place of those that the environment returns.
 
     Attributes:
-        current, masks: each member's observation, and its legal actions if they are read.
+        twins_differ: whether the last member, as a twin, has strayed from the first lane's first episode.
     """
 
-    def __init__(self, env: Vector, seeds: Sequence[int], masked: bool) -> None:
-        self.env, self.mode, self.seeds = env, _autoreset_mode(env), seeds
-        self.width = len(seeds)
-        self._leaders = np.where(np.arange(env.num_envs) < self.width, np.arange(env.num_envs), 0)
-        game_ender(env)()
-        each = [seeds[leader] for leader in self._leaders]
-        listed = seeds_each_member(env) and each != list(range(seeds[0], seeds[0] + env.num_envs))
-        self.current, infos = env.reset(seed=each if listed else seeds[0])  # type: ignore[arg-type]
-        self._asks_masks = masked and call_members(env, "action_masks") is not None
-        self.masks = self._read_masks(infos) if masked else None
+    def __init__(
+        self,
+        env: Vector,
+        width: int,
+        *,
+        masked: bool,
+        with_infos: bool,
+        reseed: Callable[[int], None],
+        tap: RewardTap | None = None,
+    ) -> None:
+        self.env, self.width, self.seeds_each = env, width, seeds_each_member(env)
+        self.tape = Tape(*spaces_of(env), env.num_envs, timed=reports_duration(env), with_infos=with_infos)
+        self.twins_differ = False
+        self._mode, self._masked, self._reseed, self._tap = _autoreset_mode(env), masked, reseed, tap
+        self._leaders = np.where(np.arange(env.num_envs) < width, np.arange(env.num_envs), 0)
+        self._terminated = self._truncated = np.zeros(env.num_envs, np.bool_)
+        self._watches_twins = width < env.num_envs
+        self._has_begun = False
+        self._done: list[int] = []
+        self._overwritten: set[bytes] | None = set()
 
-    def starts(self) -> tuple[Batch, BoolArray | None]:
-        used = np.arange(self.width)
-        return spaces.take(self.current, used), None if self.masks is None else self.masks[used]
+    def is_ready(self, lane: int) -> bool:
+        return self._mode is not AutoresetMode.NEXT_STEP or lane not in self._done
 
-    def episodes(self, actor: Actor, limits: Sequence[int], advance: Advance) -> list[Episode]:
-        """The first episode of each member. Taking those that finish first would favour short ones."""
-        self._prepare(actor, room=min(max(limits), 256), seeds=self.seeds)
-        episodes: dict[int, Episode] = {}
-        while len(episodes) < self.width:
-            done, infos = self._step(actor)
-            advance(self.width - len(episodes))
-            for member, limit in enumerate(limits):
-                if member not in episodes and (done[member] or self._time == limit):
-                    episodes[member] = self._episode(member, self._step_info(infos, member, done), actor)
-        self._require_true_endings()
-        return [episodes[member] for member in range(self.width)]
-
-    def transitions(self, actor: Actor, n_steps: int, advance: Advance) -> Transitions:
-        """Exactly `n_steps` steps: the rows of each member in turn."""
-        # In next-step mode up to every other step is a reset. Pages never written cost no memory.
-        self._prepare(actor, room=2 * (n_steps // self.width + 1), seeds=[None] * self.width)
-        collected = resetting = reported = 0
-        while collected < n_steps:
-            done, _ = self._step(actor)
-            collected += self.width - resetting
-            resetting = (
-                int(np.count_nonzero(done[: self.width])) if self.mode is AutoresetMode.NEXT_STEP else 0
+    def begin(self, orders: Mapping[int, Order], time: int) -> None:
+        if not self._has_begun:
+            self._reset([order.seed or 0 for order in orders.values()])
+        elif not self._done or self._mode is AutoresetMode.NEXT_STEP:
+            return
+        elif self._mode is AutoresetMode.DISABLED:
+            self._current, self._infos = self.env.reset(
+                options={"reset_mask": self._terminated | self._truncated}
             )
-            if collected - reported >= _STEPS_PER_REPORT:
-                advance(collected - reported)
-                reported = collected
-        self._require_true_endings()
+        spaces.row_writer(self.tape.observations)(time, self._current)
+        if self._masked:
+            self._write_masks(time, self._done or range(self.env.num_envs))
 
-        real = np.ones((self._time, self.width), dtype=np.bool_)
-        if self.mode is AutoresetMode.NEXT_STEP:
-            real[1:] = ~self._done()[:-1, : self.width]
-        real &= real.cumsum().reshape(real.shape) <= n_steps
-        members, times = np.nonzero(real.T)
-        rows = spaces.take(self._columns, (times, members))
-        ended, cut = rows["terminated"], rows.pop("truncated")
-        last = np.append(members[1:] != members[:-1], True)
-        return Transitions(
-            **rows,
-            truncated=cut | (last & ~ended),
-            endings=endings_of(ended, cut, last),
-            starts=np.append(True, (ended | cut | last)[:-1]),
-            observation_space=self.env.single_observation_space,
-            action_space=self.env.single_action_space,
-            time_limit=time_limit_of(self.env),
-        )
+    def _reset(self, seeds: Sequence[int]) -> None:
+        game_ender(self.env)()
+        self._reseed(seeds[0])
+        each = [seeds[leader] for leader in self._leaders]
+        listed = self.seeds_each and each != list(range(seeds[0], seeds[0] + self.env.num_envs))
+        self._current, self._infos = self.env.reset(seed=each if listed else seeds[0])  # type: ignore[arg-type]
+        self._asks_masks = self._masked and call_members(self.env, "action_masks") is not None
+        self._has_begun = True
 
-    def _prepare(self, actor: Actor, room: int, seeds: Sequence[int | None]) -> None:
-        observation_space, action_space = spaces_of(self.env)
-        shape = (room + 1, self.env.num_envs)
-        self._columns = {
-            "observations": spaces.empty_batch(observation_space, *shape),
-            "next_observations": spaces.empty_batch(observation_space, *shape),
-            "actions": spaces.empty_batch(action_space, *shape),
-            "rewards": np.empty(shape),
-            "terminated": np.empty(shape, np.bool_),
-            "truncated": np.empty(shape, np.bool_),
-        }
-        if reports_duration(self.env):
-            self._columns["durations"] = np.empty(shape)
-        if self.masks is not None:
-            for name in ("masks", "next_masks"):
-                self._columns[name] = np.empty((*shape, self.masks.shape[1]), np.bool_)
-        self._write = {name: spaces.row_writer(column) for name, column in self._columns.items()}
-        self._time, self._lanes = 0, list(range(self.width))
-        self._resetting = np.zeros(self.env.num_envs, dtype=np.bool_)
-        self._write["observations"](0, self.current)
-        for lane, seed in enumerate(seeds):
-            actor.begin(lane, seed)
+    def stepper(self, actor: Actor, lanes: Sequence[int]) -> Callable[[int], bool]:
+        tape, asked = self.tape, list(range(self.width))
+        write_observations, write_actions = map(spaces.row_writer, (tape.observations, tape.actions))
 
-    def _step(self, actor: Actor) -> tuple[BoolArray, Info]:
-        time = self._time
-        if time + 1 == len(self._columns["rewards"]):
-            self._columns = spaces.with_room(self._columns, 2 * (time + 1))
-            self._write = {name: spaces.row_writer(column) for name, column in self._columns.items()}
-        write, actions = self._write, self._choose(actor)
-        write["actions"](time, actions)
-        self.current, rewards, ended, cut, infos = self.env.step(actions)
-        write["next_observations"](time, self.current)
-        write["rewards"](time, rewards)
-        write["terminated"](time, ended)
-        write["truncated"](time, cut)
-        done = ended | cut
-        any_done = np.count_nonzero(done)
-        if any_done and self.mode is AutoresetMode.SAME_STEP:
-            for member in np.flatnonzero(done):
-                write["next_observations"]((time, member), infos["final_obs"][member])
-        if "durations" in write:
-            members = range(self.env.num_envs)
-            write["durations"](time, [self._step_info(infos, i, done).get("duration", 1) for i in members])
-        if self.masks is not None:
-            self._record_masks(infos, ended, done)
-        if any_done and self.mode is AutoresetMode.DISABLED:
-            self.current, reset_infos = self.env.reset(options={"reset_mask": done.copy()})
-            if self.masks is not None:
-                self.masks = self._read_masks(reset_infos, otherwise=self.masks)
-        if actor.width == 1 or actor.policy.has_memory:
-            beginning = self._resetting if self.mode is AutoresetMode.NEXT_STEP else done
-            for lane in np.flatnonzero(beginning[: self.width]).tolist():
-                actor.begin(lane, None)
-        self._resetting, self._time = done, time + 1
-        write["observations"](self._time, self.current)
-        return done, infos
+        def step(time: int) -> bool:
+            actions = tape.ask(actor, time, asked)
+            if self.width < self.env.num_envs:
+                actions = spaces.take(actions, self._leaders)
+            write_actions(time, actions)
+            self._current, rewards, self._terminated, self._truncated, self._infos = self.env.step(actions)
+            write_observations(time + 1, self._current)
+            tape.rewards[time] = self._tap.rewards if self._tap else rewards
+            self._done = (self._terminated | self._truncated).nonzero()[0].tolist()
+            if tape.masks is not None:
+                self._write_masks(time + 1, range(self.env.num_envs))
+            if self._done:
+                self._record_endings(time + 1)
+            if tape.durations is not None or tape.infos is not None:
+                self._record_infos(time)
+            if self._watches_twins:
+                self._compare_twins(time)
+            return bool(self._done)
 
-    def _choose(self, actor: Actor) -> Batch:
-        masks = self.masks if actor.policy.needs_masks else None
-        if self.width == self.env.num_envs:
-            return actor.act(self._lanes, self.current, masks)
-        observations = spaces.take(self.current, self._lanes)
-        actions = actor.act(self._lanes, observations, None if masks is None else masks[: self.width])
-        return spaces.take(actions, self._leaders)
+        return step
 
-    def _step_info(self, infos: Info, member: int, done: BoolArray) -> Info:
+    def ended(self) -> Sequence[int]:
+        return self._done
+
+    def outcome(self, lane: int) -> Outcome:
+        info = copied(self._step_info(lane)) if self._infos else {}
+        return Outcome(bool(self._terminated[lane]), bool(self._truncated[lane]), info)
+
+    def _step_info(self, member: int) -> Info:
         """The info that the member's step gave, and not a reset that followed it."""
-        set_apart = done[member] and "final_info" in infos
-        return member_info(infos["final_info"] if set_apart else infos, member)
+        set_apart = "final_info" in self._infos and member in self._done
+        return member_info(self._infos["final_info"] if set_apart else self._infos, member)
 
-    def _read_masks(self, infos: Info, otherwise: BoolArray | None = None) -> BoolArray | None:
-        if self._asks_masks:
-            return np.array([as_mask(flags) for flags in self.env.unwrapped.call("action_masks")])  # type: ignore[attr-defined]
-        found = [
-            mask_in(member_info(infos, member), observation)
-            for member, observation in enumerate(spaces.iterate(self.current))
-        ]
-        if otherwise is None:
-            return None if any(mask is None for mask in found) else np.array(found)
-        return np.array([old if new is None else new for new, old in zip(found, otherwise, strict=True)])
+    def _record_infos(self, time: int) -> None:
+        for lane in range(self.width):
+            info = self._step_info(lane)
+            if self.tape.infos is not None:
+                self.tape.infos[lane].append(copied(info, LARGEST_KEPT))
+            if self.tape.durations is not None:
+                self.tape.durations[time, lane] = info.get("duration", 1)
 
-    def _record_masks(self, infos: Info, terminated: BoolArray, done: BoolArray) -> None:
-        assert self.masks is not None
-        self._write["masks"](self._time, self.masks)
-        self.masks = self._read_masks(infos, otherwise=np.ones_like(self.masks))
-        following = self._columns["next_masks"][self._time]
-        following[:] = self.masks
-        for member in np.flatnonzero(done if self.mode is AutoresetMode.SAME_STEP else []).tolist():
-            last = mask_in(self._step_info(infos, member, done), infos["final_obs"][member])
-            following[member] = True if last is None else last
-        following[terminated] = True
+    def _write_masks(self, time: int, members: Sequence[int]) -> None:
+        asked = call_members(self.env, "action_masks") if self._asks_masks else None
+        for member in members:
+            mask: BoolArray | None = as_mask(asked[member]) if asked else None
+            if mask is None:
+                mask = mask_in(member_info(self._infos, member), spaces.take(self._current, member))
+            self.tape.write_masks(time, member, mask)
 
-    def _episode(self, member: int, info: Info, actor: Actor) -> Episode:
-        rows = spaces.take(self._columns, (np.arange(self._time), member))
+    def _record_endings(self, time: int) -> None:
+        for member in self._done:
+            if self._mode is AutoresetMode.SAME_STEP:
+                last = self._infos["final_obs"][member]
+                spaces.row_writer(self.tape.observations)((time, member), last)
+                if self.tape.masks is not None:
+                    self.tape.write_masks(time, member, mask_in(self._step_info(member), last))
+                if self._overwritten is not None and not self._terminated[member]:
+                    self._note_if_overwritten(time, member, self._overwritten)
+            if self.tape.masks is not None and self._terminated[member]:
+                self.tape.write_masks(time, member, None)
 
-        def with_last(name: str) -> Batch:
-            return spaces.concatenate([rows[name], spaces.take(rows[f"next_{name}"], slice(-1, None))])
-
-        return Episode(
-            observations=with_last("observations"),
-            actions=rows["actions"],
-            rewards=rows["rewards"],
-            terminated=bool(rows["terminated"][-1]),
-            truncated=bool(rows["truncated"][-1]),
-            info=copied(info),
-            seed=self.seeds[member] if seeds_each_member(self.env) else None,
-            masks=with_last("masks") if "masks" in rows else None,
-            durations=rows.get("durations"),
-            noise=actor.noise(member, self._time),
+    def _note_if_overwritten(self, time: int, member: int, starts: set[bytes]) -> None:
+        last, following = (
+            spaces.take(self.tape.observations, (time, [member])),
+            spaces.take(self._current, [member]),
         )
+        starts.add(_as_bytes(last))
+        self._overwritten = starts if spaces.equal_rows(last, following)[0] else None
 
-    def _done(self) -> BoolArray:
-        return np.asarray((self._columns["terminated"] | self._columns["truncated"])[: self._time])
+    def _compare_twins(self, time: int) -> None:
+        first, twin = (spaces.take(self.tape.observations, (time + 1, member)) for member in (0, -1))
+        rewards = self.tape.rewards[time]
+        self.twins_differ = bool(rewards[0] != rewards[-1]) or _as_bytes(first) != _as_bytes(twin)
+        self._watches_twins = not (self.twins_differ or 0 in self._done)
 
-    def _require_true_endings(self) -> None:
+    def require_true_endings(self) -> None:
         """Refuse last observations that were overwritten by the reset that followed them.
 
         The sign is that episodes always stop exactly where the next begins, although they begin in many
         places.
         """
-        if self.mode is not AutoresetMode.SAME_STEP:
-            return
-        times, members = np.nonzero(self._done() & ~self._columns["terminated"][: self._time])
-        following = spaces.take(self._columns["observations"], (times + 1, members))
-        last = spaces.take(self._columns["next_observations"], (times, members))
-        if len(times) and spaces.equal_rows(last, following).all() and spaces.label_rows(following).max() > 1:
+        if len(self._overwritten or ()) >= _TELLING_STARTS:
             raise UnsupportedError(
                 "The environment reuses one observation array, so each reset overwrites the episode's last "
                 "observation in same-step mode. Return a copy from step, or use another autoreset mode."
             )
+
+
+def _as_bytes(batch: Batch) -> bytes:
+    return b"".join(array.tobytes() for array in spaces.leaves(batch))

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from gym_lstd.checks import BoolArray
 from gym_lstd.data.episodes import Episode
 from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.risk import Distribution
 from gym_lstd.evaluation.value_function import ValueFunction
-
-Events: TypeAlias = Mapping[str, Callable[[Episode], object]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +23,7 @@ class Answer:
         average: the plain mean of the source's whole episodes.
         gain: the estimate less the logger's, off-policy.
         events: how often each event happens, or a sentence on why that cannot be told.
+        metrics: the same for the mean of each metric.
         distribution: that of the returns, or a sentence on why it cannot be told.
         episodes: whole episodes of the source.
         outcomes: on-policy, whether each event happened in each of those.
@@ -40,6 +38,7 @@ class Answer:
     average: Estimate | None = None
     gain: Estimate | None = None
     events: Mapping[str, Estimate | str] = field(default_factory=dict)
+    metrics: Mapping[str, Estimate | str] = field(default_factory=dict)
     distribution: Distribution | str = "The returns of single episodes are not known."
     episodes: Sequence[Episode] = ()
     outcomes: Mapping[str, BoolArray] = field(default_factory=dict)

@@ -11,16 +11,19 @@ from scipy.special import stdtrit
 
 from gym_lstd.checks import Seed, as_count, as_generator
 from gym_lstd.data.episodes import Episode
+from gym_lstd.data.independence import EARLY_STEPS, LATE_STEPS, IndependenceCheck
 from gym_lstd.data.inputs import SourceLike
+from gym_lstd.data.monitors import totals_of
 from gym_lstd.data.recipe import make_recipe
 from gym_lstd.data.runner import Runner
 from gym_lstd.data.stepping import draw_seed
 from gym_lstd.errors import InvalidInputError
+from gym_lstd.evaluation.budget import DEFAULT_STEPS
 from gym_lstd.evaluation.estimand import Estimand
-from gym_lstd.evaluation.evaluator import DEFAULT_STEPS, Evaluator
-from gym_lstd.evaluation.events import SUCCESS
+from gym_lstd.evaluation.evaluator import Evaluator
 from gym_lstd.evaluation.fitting import FitOptions
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.measures import SUCCESS, Measures
 from gym_lstd.evaluation.result import Evaluation
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.sb3 import BaseCallback, callbacks, require_separate
@@ -36,13 +39,18 @@ class EvalCallback(callbacks.EvalCallback):
     """SB3's `EvalCallback`, which replaces its best model only when the evidence says that one is better.
 
     It has the same arguments, attributes, files and logger keys. The model and the best so far play the same
-    fresh seeds, and more of them while the outcome is open. The training run is unchanged.
+    fresh seeds, and more of them while the outcome is open. The training run is unchanged, and the
+    environment's monitors see only the first `n_eval_episodes`. A model whose mean reward reaches the
+    threshold of a `StopTrainingOnRewardThreshold` becomes the best at once, so that training stops as it
+    would in SB3.
 
     Args:
-        eval_env: an environment other than the one being trained on, or an id. It needs no VecNormalize.
+        eval_env: an environment other than the one being trained on, or an id. It needs no VecNormalize,
+            but one that it has is kept in step with that of training.
         best_model_save_path: the folder for `best_model.zip`, and `best_model_vecnormalize.pkl` if needed.
         warn: has no effect, since rewards need no Monitor here.
         max_eval_episodes: the most that each plays to settle a close call; by default 8 * n_eval_episodes.
+        horizon: the most steps of an episode; by default the environment's time limit.
         seed: for the evaluation's episodes.
         env_kwargs: passed to `gymnasium.make` with an id.
 
@@ -66,6 +74,7 @@ class EvalCallback(callbacks.EvalCallback):
         warn: bool = True,
         *,
         max_eval_episodes: int | None = None,
+        horizon: int | None = None,
         seed: Seed = 0,
         env_kwargs: Mapping[str, object] | None = None,
     ) -> None:
@@ -91,6 +100,7 @@ class EvalCallback(callbacks.EvalCallback):
         self.last_evaluation: Evaluation | None = None
         self.best_timesteps: int | None = None
         self._rng = as_generator(seed)
+        self._estimand, self._check = Estimand.of_return(horizon), IndependenceCheck()
         self._best: Policy | None = None
         self._best_returns: list[float] = []
 
@@ -122,22 +132,30 @@ class EvalCallback(callbacks.EvalCallback):
 
     def _evaluate(self) -> bool:
         """Play and log, and say whether the model is the new best."""
+        callbacks.sync_statistics(self.model, self.eval_env)
         source: SourceLike = self._recipe if self._recipe and not self.render else self.eval_env
         evaluator = Evaluator(source, self._rng, FitOptions(progress=False), deterministic=self.deterministic)
         subject = evaluator.subject(self.model)
         seeds = [draw_seed(self._rng) for _ in range(self.max_eval_episodes)]
-        with evaluator.trial(subject, Estimand.of_return(None), {}) as trial:
-            trial.runner.watch = self.eval_env.render if self.render else None
+        self._check.forget()
+        with evaluator.runner(subject, monitored=True) as runner:
+            trial = evaluator.trial(subject, runner, self._estimand, Measures(), self._check)
+            runner.watch = self.eval_env.render if self.render else None
             episodes = trial.play(seeds[: self.n_eval_episodes], DEFAULT_STEPS)
-            trial.runner.watch = None
-            answer = trial.answer(sharpen=False)
-            self.last_evaluation = evaluator.conclude(subject, trial, answer).as_evaluation()
+            runner.watch = None
+            self.last_evaluation = evaluator.conclude(
+                subject, trial, trial.answer(sharpen=False)
+            ).as_evaluation()
             self._log(episodes, self.last_evaluation)
             returns = [episode.total_reward for episode in episodes]
-            if self._best is not None and not self._wins(trial.runner, self._best, seeds, returns):
-                # A winner was partly lucky, so its later episodes can only take that back.
-                self.best_mean_reward = min(self.best_mean_reward, float(np.mean(self._best_returns)))
-                return False
+            goal = callbacks.reward_threshold([self.callback_on_new_best, self.callback])
+            if self._best is not None and not self.best_mean_reward < goal <= self.last_mean_reward:
+                with runner.pool.unrecorded():
+                    wins = self._wins(runner, self._best, seeds, returns)
+                if not wins:
+                    # A winner was partly lucky, so its later episodes can only take that back.
+                    self.best_mean_reward = min(self.best_mean_reward, float(np.mean(self._best_returns)))
+                    return False
         # SB3's stopping rules take a rise in this figure as the sign of a new best.
         self.best_mean_reward = float(max(np.mean(returns), np.nextafter(self.best_mean_reward, np.inf)))
         self._best, self._best_returns = subject.policy, returns
@@ -148,21 +166,39 @@ class EvalCallback(callbacks.EvalCallback):
         sizes = [min(max(len(returns), _FEWEST_PAIRS), len(seeds))]
         while sizes[-1] < len(seeds):
             sizes.append(min(2 * sizes[-1], len(seeds)))
-        holder, held = runner.with_policy(best), list[float]()
+        # Twice, since the episodes so far may have brought a cycle of cases round to the same one.
+        repeats = all(self._check.replay_first(runner, steps) for steps in (LATE_STEPS, EARLY_STEPS))
+        runner.one_copy = self._check.needs_one_copy(runner)
+        logged, held = [] if repeats else returns.copy(), list[float]()
+        del returns[: len(logged)]
+        players = (runner, returns), (runner.with_policy(best), held)
         for size in sizes:
-            for player, paid in (runner, returns), (holder, held):
-                paid += [episode.total_reward for episode in player.play(seeds[len(paid) : size])]
+            # Where seeds do not settle the cases, a coin orders each pair, so neither gets the easy ones.
+            for goal in range(len(held) + runner.width, size, runner.width) if not repeats else ():
+                self._catch_up(players, seeds[:goal])
+            self._catch_up(players, seeds[:size])
             gain = Estimate.of(np.subtract(returns, held), np.arange(size))
             margin = stdtrit(size - 1, 1 - _RISK / len(sizes)) * gain.standard_error
             # Stop too if a gain of this size would hardly show even in all the episodes allowed.
             if gain.value > margin or gain.value <= _HOPE * gain.standard_error * np.sqrt(size / len(seeds)):
                 break
+        returns += logged
         self._best_returns += held
         self.logger.record("eval/gain_over_best", gain.value)
         return bool(gain.value > margin + _ROUNDING * np.abs(held).max())
 
+    def _catch_up(self, players: Sequence[tuple[Runner, list[float]]], seeds: Sequence[int]) -> None:
+        for place in self._rng.permutation(len(players)):
+            player, paid = players[place]
+            paid += [
+                episode.total_reward for episode in player.play(seeds[len(paid) :], self._estimand.horizon)
+            ]
+
     def _log(self, episodes: Sequence[Episode], evaluation: Evaluation) -> None:
-        returns, lengths = [episode.total_reward for episode in episodes], list(map(len, episodes))
+        returns = [episode.total_reward for episode in episodes]
+        # A Monitor beneath a wrapper that skips frames counts every frame.
+        lengths = [int(totals["l"]) if (totals := totals_of(one)) else len(one) for one in episodes]
+        callbacks.feed_vec_monitor(self.eval_env, returns, lengths, [one.info for one in episodes])
         self._is_success_buffer = [
             bool(one.info[SUCCESS]) for one in episodes if one.info.get(SUCCESS) is not None
         ]

@@ -1,7 +1,6 @@
 """The one estimator behind `evaluate`, `estimate_value`, `rank` and `compare`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -11,30 +10,31 @@ import numpy as np
 
 from gym_lstd import spaces
 from gym_lstd.checks import Seed, as_count, as_generator
-from gym_lstd.data.buffer import MAX_ROWS
+from gym_lstd.data import independence
+from gym_lstd.data.independence import IndependenceCheck
 from gym_lstd.data.inputs import SourceLike, StatisticsLike, resolve
 from gym_lstd.data.recipe import EnvRecipe
 from gym_lstd.data.runner import Runner
 from gym_lstd.data.sources import Source, is_log, open_source, open_stream, source_spaces
-from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.errors import UnsupportedError
+from gym_lstd.evaluation.answer import Answer
+from gym_lstd.evaluation.budget import Budget
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting import FitOptions
-from gym_lstd.evaluation.fitting.fit import FEWEST_STEPS
 from gym_lstd.evaluation.fitting.sample import row_units
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.measures import Measures
 from gym_lstd.evaluation.methods.off_policy import Study
 from gym_lstd.evaluation.methods.on_policy import Tally, Trial
 from gym_lstd.evaluation.reservoir import Reservoir, in_shards
-from gym_lstd.evaluation.result import Evaluation, Rates
+from gym_lstd.evaluation.result import Evaluation, Means
 from gym_lstd.evaluation.value_function import ValueFunction
+from gym_lstd.partial import cause_of, keeping_finished
 from gym_lstd.policies import Policy, PolicyLike
 from gym_lstd.redaction import public_kwargs, without_secrets
 from gym_lstd.spaces import Space
 from gym_lstd.transitions import Transitions, checked
 
-DEFAULT_STEPS = 10_000
-MOST_STEPS_FOR_PRECISION = 1_000_000
 _FEWEST_TRAINING_EPISODES = 5
 
 
@@ -79,7 +79,8 @@ class Finding:
             mean_return=answer.start,
             average=answer.average,
             gain=answer.gain,
-            events=Rates(dict(answer.events)),
+            events=Means(dict(answer.events)),
+            metrics=Means(dict(answer.metrics)),
             distribution=answer.distribution,
             episodes=answer.episodes,
             outcomes={name: flags[: len(answer.episodes)] for name, flags in answer.outcomes.items()},
@@ -136,45 +137,50 @@ class Evaluator:
         return Subject(policy, actor, source)
 
     def find(
+        self, subject: Subject, estimand: Estimand, measures: Measures | None, budget: Budget | None = None
+    ) -> Finding:
+        """Answer from the log, or by playing. With `measures=None`, single episodes are of no interest.
+
+        An exception that ends play has as its `partial` an `Evaluation`, or else a `ValueFunction`.
+        """
+        budget = budget or Budget()
+        if isinstance(subject.source, Transitions):
+            budget.require_none(len(subject.source))
+            return self._from_log(subject, subject.source, estimand, measures)
+        check, trial = IndependenceCheck(), None
+
+        def so_far(error: BaseException) -> Evaluation | ValueFunction:
+            assert trial is not None
+            answer = trial.answer_so_far()
+            concern = f"The run was ended by {cause_of(error)}, and this is only what came before."
+            finding = self.conclude(subject, trial, replace(answer, concerns=[concern, *answer.concerns]))
+            return finding.as_value() if measures is None else finding.as_evaluation()
+
+        with keeping_finished(so_far):
+            while True:
+                with self.runner(subject, monitored=measures is not None) as runner:
+                    trial = self.trial(subject, runner, estimand, measures, check)
+                    if answer := trial.run(budget):
+                        return self.conclude(subject, trial, answer)
+
+    def runner(self, subject: Subject, monitored: bool) -> Runner:
+        """The subject's environment, to be opened for playing episodes."""
+        assert not isinstance(subject.source, Transitions)
+        rng, n_jobs = as_generator(self._seed).spawn(1)[0], self.options.n_jobs
+        return Runner(subject.source, subject.policy, rng, n_jobs=n_jobs, progress=False, monitored=monitored)
+
+    def trial(
         self,
         subject: Subject,
+        runner: Runner,
         estimand: Estimand,
-        events: Events | None,
-        n_steps: int | None = None,
-        precision: float | None = None,
-    ) -> Finding:
-        """Answer from the log, or by playing. With `events=None`, single episodes are of no interest."""
-        if isinstance(subject.source, Transitions):
-            if precision is not None or n_steps not in (None, len(subject.source)):
-                raise InvalidInputError(
-                    "n_steps and precision apply to an environment. Leave them out, and slice logged data "
-                    "instead."
-                )
-            return self._from_log(subject, subject.source, estimand, events)
-        default = DEFAULT_STEPS if precision is None else MOST_STEPS_FOR_PRECISION
-        n_steps = as_count(default if n_steps is None else n_steps, "n_steps", FEWEST_STEPS, MAX_ROWS)
-        with self.trial(subject, estimand, events) as trial:
-            if precision is None:
-                trial.spend(n_steps)
-                return self.conclude(subject, trial, trial.answer())
-            return self.conclude(subject, trial, trial.narrow_to(precision, n_steps))
-
-    @contextmanager
-    def trial(self, subject: Subject, estimand: Estimand, events: Events | None) -> Iterator[Trial]:
-        """The subject's environment, open for playing episodes. Pass what they show to `conclude`."""
-        assert not isinstance(subject.source, Transitions)
-        playing, scoring = as_generator(self._seed).spawn(2)
-        names = checked.names(self.names, spaces.empty_batch(source_spaces(subject.source)[0], 1))
-        options = self.options
-        with Runner(
-            subject.source,
-            subject.policy,
-            playing,
-            n_jobs=options.n_jobs,
-            progress=False,
-            monitored=events is not None,
-        ) as runner:
-            yield Trial(runner, subject.policy, estimand, events, options, scoring, names)
+        measures: Measures | None,
+        check: IndependenceCheck,
+    ) -> Trial:
+        """Pass what its episodes show to `conclude`."""
+        names = checked.names(self.names, spaces.empty_batch(runner.observation_space, 1))
+        rng = as_generator(self._seed).spawn(2)[1]
+        return Trial(runner, subject.policy, estimand, measures, self.options, rng, names, check)
 
     def conclude(self, subject: Subject, trial: Trial, answer: Answer) -> Finding:
         if trial.estimand.as_played and answer.start is not None:
@@ -182,14 +188,15 @@ class Evaluator:
                 answer, concerns=[*answer.concerns, *_unlike_training(answer.start, subject.policy)]
             )
         settings = self._settings(subject, trial.estimand, answer, trial.n_steps, trial.n_episodes)
+        settings["notes"] = [] if trial.check.repeats else [independence.NOTE]
         return Finding(answer, trial.estimand, settings, source_spaces(subject.source)[0], trial.names)
 
     def _from_log(
-        self, subject: Subject, log: Transitions, estimand: Estimand, events: Events | None
+        self, subject: Subject, log: Transitions, estimand: Estimand, measures: Measures | None
     ) -> Finding:
         rng = as_generator(self._seed)
         if subject.given is None:
-            tally, n_rows, n_episodes = Tally(estimand, events, self.options, rng), 0, 0
+            tally, n_rows, n_episodes = Tally(estimand, measures, self.options, rng), 0, 0
             for shard in chain([log], self._rest or ()):
                 tally.add(shard)
                 n_rows, n_episodes = n_rows + len(shard), n_episodes + shard.n_episodes
@@ -202,7 +209,7 @@ class Evaluator:
             if key not in self._studies:
                 self._studies[key] = Study(log, self.options, rng)
             estimand = estimand.for_log(log)
-            answer = self._studies[key].answer(subject.policy, estimand, events)
+            answer = self._studies[key].answer(subject.policy, estimand, measures)
             n_rows, n_episodes = len(log), log.n_episodes
         notes = list(log.notes)
         if self._rows_read > n_rows:

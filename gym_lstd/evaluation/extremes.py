@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.evaluation.intervals import Estimate
@@ -69,11 +70,13 @@ class Extremes:
 
         It might fail at the worst moment. If few have terminated, it might do so halfway and be spared the
         later costs. If some straggle while paying costs, it might never end. In a heavy tail, it might pass
-        the most extreme reward many times over.
+        the most extreme reward many times over. Or it might be like an outlier that was seen. That matters
+        in a difference, where an outlier that two policies shared cancels, and the next may be one's alone.
         """
         returns, progress, count = course.returns, course.progress, len(course.returns)
         mean, spread, largest = progress[-1], returns.std(), np.abs(course.rewards).max()
-        below, above = [spread, mean - progress.min()], [spread]
+        fall, rise = _outlying(returns)
+        below, above = [spread, fall, mean - progress.min()], [spread, rise]
         if course.n_terminated < min(_FEW_ENDINGS, count / 2):
             above.append(course.halfway - mean)
         if _skewness(course.lengths) > _STRAGGLING:
@@ -114,11 +117,37 @@ def allow_for_steps(
     estimate: Estimate, rewards: FloatArray, steps_worth: float
 ) -> tuple[Estimate, list[str]]:
     """The same for a value that pools all steps, and adds up about `steps_worth` of them."""
-    mean = rewards.mean(keepdims=True)
-    each = Course(rewards, np.ones(1), rewards, mean, mean.item(), len(rewards), (-np.inf, np.inf), longest=0)
-    extremes = Extremes.of(each, noun="steps")
+    extremes = Extremes.of(_as_one_step_each(rewards), noun="steps")
     share = steps_worth / len(rewards)
     return replace(estimate, unseen=(share * extremes.below, share * extremes.above)), list(extremes.concerns)
+
+
+def allow_for_metric(estimate: Estimate, amounts: FloatArray, name: str) -> tuple[Estimate, list[str]]:
+    """The same for the mean of a number that each episode has."""
+    concerns = []
+    if not amounts.any():
+        concerns.append(
+            f"The metric {name!r} was 0 in every episode, so its interval takes another outcome to be of "
+            "size 1. Run more episodes if it could be larger."
+        )
+    if any(_heavy_reach(sign * amounts, len(amounts) * amounts.var()) for sign in (-1, 1)):
+        concerns.append(
+            f"The metric {name!r} has so heavy a tail that a few episodes decide its mean, and no interval "
+            "for it is safe on that side. Run many more episodes."
+        )
+    return Extremes.of(_as_one_step_each(amounts)).allow_in(estimate, len(amounts)), concerns
+
+
+def _as_one_step_each(values: FloatArray) -> Course:
+    mean = values.mean(keepdims=True)
+    return Course(values, np.ones(1), values, mean, mean.item(), len(values), (-np.inf, np.inf), longest=0)
+
+
+def _outlying(returns: FloatArray) -> tuple[float, float]:
+    """How much further down and up than a normal sample of the same bulk the most extreme returns lie."""
+    centred = returns - np.median(returns)
+    usual = np.median(np.abs(centred)) / ndtri(0.75) * ndtri(1 - 1 / (len(returns) + 1))
+    return float(-centred.min() - usual), float(centred.max() - usual)
 
 
 def _bounds(course: Course) -> tuple[float, float]:

@@ -1,21 +1,22 @@
 """`evaluate` and `estimate_value`: two questions for one estimator."""
 
-import numbers
 from collections.abc import Mapping, Sequence
+
+from numpy.typing import ArrayLike
 
 from gym_lstd import spaces
 from gym_lstd.checks import Seed, as_count, as_gamma
 from gym_lstd.data.inputs import SourceLike, StatisticsLike
 from gym_lstd.data.sources import source_spaces
-from gym_lstd.errors import InvalidInputError
-from gym_lstd.evaluation.answer import Events
+from gym_lstd.evaluation.budget import Budget
 from gym_lstd.evaluation.estimand import Estimand, checked_horizon
 from gym_lstd.evaluation.evaluator import Evaluator, Subject
-from gym_lstd.evaluation.events import checked_events
 from gym_lstd.evaluation.fitting import FitOptions
+from gym_lstd.evaluation.measures import Functions, Measures
 from gym_lstd.evaluation.result import Evaluation
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.features.base import FeaturesLike
+from gym_lstd.partial import keeping_finished
 from gym_lstd.policies import PolicyLike
 from gym_lstd.solvers import Estimator
 
@@ -26,8 +27,11 @@ def evaluate(
     n_steps: int | None = None,
     seed: Seed = 0,
     *,
+    n_episodes: int | None = None,
+    seeds: ArrayLike | None = None,
     horizon: int | None = None,
-    events: Events | None = None,
+    events: Functions | None = None,
+    metrics: Functions | None = None,
     names: Sequence[str] | None = None,
     precision: float | None = None,
     deterministic: bool = True,
@@ -40,29 +44,31 @@ def evaluate(
 ) -> Evaluation:
     """The undiscounted return of a policy's episodes: its mean, its risk, and how often events happen.
 
+    An exception that ends the run, Ctrl-C too, has the evaluation of what came before it as its `partial`.
+
     Args:
         policy: an SB3 model or its file, an object with `predict`, or a function of one observation.
             None means whichever policy logged the data, or random actions in an environment.
-        source: an environment (id, `Env`, `VectorEnv`, SB3 `VecEnv`) to play in, or a log: anything that
-            `read_log` takes, or an iterator of such.
+        source: an environment to play in (an id, a function that makes one, an `Env`, a `VectorEnv` or an
+            SB3 `VecEnv`), or a log: anything that `read_log` takes, or an iterator of such.
         n_steps: about how many steps to play; 10,000 by default. Every episode begun is finished.
         seed: the same seed gives the same result. None draws a fresh one.
+        n_episodes: play exactly this many, in place of `n_steps`.
+        seeds: play one episode from `env.reset(seed=...)` with each of these, and average just those.
         horizon: the most steps of an episode; by default the time limit of the environment or the log.
         events: named functions that say whether something happened in an `Episode`.
+        metrics: named functions that give a number for an `Episode`, whose mean is wanted.
         names: one for each coordinate of the observation.
-        precision: play until the mean return's 95% interval is at most this wide, from end to end. `n_steps`
-            is then the cap, a million by default.
+        precision: play until the mean return's 95% interval is at most this wide, from end to end, and for at
+            least 300 episodes. `n_steps` is then the cap, a million by default.
         deterministic: play the action of `predict(deterministic=True)`, as `evaluate_policy` does.
         features, solver: of the value function, as for `estimate_value`.
         vec_normalize, env_kwargs: as for `collect`.
         n_jobs: joblib workers. The result does not depend on it.
         progress: show progress bars; by default once a stage has taken two seconds.
     """
-    if precision is not None and not (isinstance(precision, numbers.Real) and float(precision) > 0):
-        raise InvalidInputError(
-            f"precision is {precision!r}. Pass the widest interval that will do, above 0."
-        )
-    estimand, events = Estimand.of_return(horizon), checked_events(events)
+    budget, measures = Budget.of(n_steps, precision, n_episodes, seeds), Measures.of(events, metrics)
+    estimand = Estimand.of_return(horizon)
     evaluator = Evaluator(
         source,
         seed,
@@ -72,7 +78,8 @@ def evaluate(
         env_kwargs=env_kwargs,
         names=names,
     )
-    return evaluator.find(evaluator.subject(policy), estimand, events, n_steps, precision).as_evaluation()
+    with keeping_finished():
+        return evaluator.find(evaluator.subject(policy), estimand, measures, budget).as_evaluation()
 
 
 def estimate_value(
@@ -120,7 +127,7 @@ def estimate_value(
     )
     subject = evaluator.subject(policy)
     estimand = value_estimand(subject, gamma, horizon, start_states)
-    return evaluator.find(subject, estimand, None, n_steps).as_value()
+    return evaluator.find(subject, estimand, None, Budget(n_steps)).as_value()
 
 
 def value_estimand(

@@ -1,8 +1,10 @@
 """Whole episodes, held as rows and handed out one at a time."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import overload
 
 import numpy as np
@@ -11,15 +13,20 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.data.episodes import Episode
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.infos import Info, joined, numbers_of, other_keys
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording(Sequence[Episode]):
-    """The episodes of `batch` that end at the rows `lasts`. A log's infos are its extra columns."""
+    """The episodes of `batch` that end at the rows `lasts`. The batch's extras are its steps' infos.
+
+    Attributes:
+        infos: of episodes that were played, the last info of each as it was given.
+    """
 
     batch: Transitions
     lasts: IntArray
-    infos: Sequence[dict[str, object]] | None = None
+    infos: Sequence[Info] | None = None
     seeds: Sequence[int | None] | None = None
 
     @classmethod
@@ -27,6 +34,8 @@ class Recording(Sequence[Episode]):
         """`played` are all the episodes that the batch was made from, if it was."""
         if played is None:
             return cls(batch, lasts)
+        batch = copy(batch)
+        batch.extras = joined([one.infos for one in played], list(map(len, played)))
         chosen = [played[index] for index in batch.episodes[lasts].tolist()]
         return cls(batch, lasts, [one.info for one in chosen], [one.seed for one in chosen])
 
@@ -49,7 +58,8 @@ class Recording(Sequence[Episode]):
             rewards=batch.rewards[rows],
             terminated=bool(batch.terminated[last]),
             truncated=not batch.terminated[last],
-            info=self.infos[index] if self.infos else {key: all[last] for key, all in batch.extras.items()},
+            info=self.infos[index] if self.infos else spaces.map_parts(itemgetter(last), batch.extras),
+            infos=spaces.map_parts(itemgetter(rows), batch.extras),
             seed=self.seeds[index] if self.seeds else None,
         )
 
@@ -66,17 +76,20 @@ class Recording(Sequence[Episode]):
         """Whether each episode's last info holds a true value under `key`; None if none has that key."""
         if self.infos is None:
             column = self.batch.extras.get(key)
-            return None if column is None or column.dtype.kind not in "biuf" else column[self.lasts] == 1
+            is_numeric = isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
+            return np.asarray(column)[self.lasts] == 1 if is_numeric else None
         if not any(key in info for info in self.infos):
             return None
         return np.array([bool(info.get(key)) for info in self.infos])
 
-    def shareable(self) -> "Recording":
-        """The same with only the numbers and flags of each info, since the rest may be anything at all."""
+    def shareable(self) -> tuple["Recording", list[str]]:
+        """The same with only the numbers of an environment's infos, and the keys that held something else.
+
+        Text and objects may be anything at all, a secret too.
+        """
         if self.infos is None:
-            return self
-        plain = int | float | np.bool_ | np.integer | np.floating
-        infos: list[dict[str, object]] = [
-            {str(key): item for key, item in info.items() if isinstance(item, plain)} for info in self.infos
-        ]
-        return replace(self, infos=infos)
+            return self, []
+        left_out = dict.fromkeys(key for info in [self.batch.extras, *self.infos] for key in other_keys(info))
+        batch = copy(self.batch)
+        batch.extras = numbers_of(batch.extras)
+        return replace(self, batch=batch, infos=list(map(numbers_of, self.infos))), list(left_out)

@@ -1,7 +1,8 @@
 """What `evaluate` returns."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import cast
 
@@ -9,7 +10,7 @@ from gym_lstd import storage
 from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.data.episodes import Episode
 from gym_lstd.display import Card, Displayed
-from gym_lstd.errors import UnsupportedError
+from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation import explanations
 from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.recording import Recording
@@ -21,14 +22,14 @@ _RISK_SHOWN = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rates(Mapping[str, Estimate]):
-    """How often each event happens. One that the data cannot tell is not listed, and says why if asked."""
+class Means(Mapping[str, Estimate]):
+    """By event or by metric. One that the data cannot tell is not listed, and says why if it is asked for."""
 
     answers: Mapping[str, Estimate | str]
 
     def __getitem__(self, name: str) -> Estimate:
         if isinstance(answer := self.answers[name], str):
-            raise UnsupportedError(f"The rate of {name!r} cannot be told. {answer}")
+            raise UnsupportedError(f"{name!r} cannot be told. {answer}")
         return answer
 
     def __contains__(self, name: object) -> bool:
@@ -53,6 +54,7 @@ class Evaluation(Displayed):
         average: the plain average of the real whole episodes, which off-policy are the logger's.
         gain: off-policy, the mean return less the logger's; otherwise None.
         events: the share of episodes in which each event happens.
+        metrics: the mean of each metric over episodes.
         episodes: the real whole episodes. Of a very long run or stream, only the first part.
         outcomes: on-policy, whether each event happened in each of those.
         method: how the mean return was reached.
@@ -66,7 +68,7 @@ class Evaluation(Displayed):
     mean_return: Estimate
     average: Estimate | None
     gain: Estimate | None
-    events: Rates
+    events: Means
     distribution: Distribution | str
     episodes: Sequence[Episode]
     outcomes: Mapping[str, BoolArray]
@@ -78,6 +80,7 @@ class Evaluation(Displayed):
     observation_space: Space
     settings: dict[str, object]
     fitted: ValueFunction | Callable[[], ValueFunction] | str
+    metrics: Means = field(default_factory=lambda: Means({}))
 
     @property
     def value(self) -> ValueFunction:
@@ -95,7 +98,7 @@ class Evaluation(Displayed):
 
     @property
     def notes(self) -> list[str]:
-        """What was repaired or assumed in reading a log."""
+        """What was repaired or assumed in reading a log, or noticed of an environment."""
         return list(cast(list[str], self.settings["notes"]))
 
     @property
@@ -149,9 +152,15 @@ class Evaluation(Displayed):
         """Write this to exactly `path`, a .npz that `gym_lstd.load` reads. Infos keep only their numbers."""
         try:
             fitted: ValueFunction | str = self.fitted if isinstance(self.fitted, str) else self.value
-        except UnsupportedError as error:
+        except (UnsupportedError, InvalidInputError) as error:
             fitted = str(error)
-        episodes = self.episodes.shareable() if isinstance(self.episodes, Recording) else ()
+        episodes, left_out = self.episodes.shareable() if isinstance(self.episodes, Recording) else ((), [])
+        if left_out:
+            warnings.warn(
+                f"Text and objects in infos may hold secrets, and are not saved: {', '.join(left_out)}. To "
+                "keep what one says, measure it with events= or metrics=.",
+                stacklevel=2,
+            )
         storage.save(replace(self, fitted=fitted, episodes=episodes), path)
 
     def card(self) -> Card:
@@ -165,6 +174,8 @@ class Evaluation(Displayed):
             )
         for name, rate in self.events.answers.items():
             rows.append((name, f"not known. {rate}" if isinstance(rate, str) else _as_percent(rate)))
+        for name, mean in self.metrics.answers.items():
+            rows.append((name, f"not known. {mean}" if isinstance(mean, str) else str(mean)))
         if not isinstance(self.distribution, str):
             rows.append((f"worst {_RISK_SHOWN:.0%} of episodes", str(self.cvar(_RISK_SHOWN))))
         rows.append(("method", self.method))

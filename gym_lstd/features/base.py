@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -87,8 +87,9 @@ class Function(FeatureMap):
     batched: bool = True
 
     def __call__(self, observations: BatchLike) -> Matrix:
-        matrix = _evaluate(self.function, observations, self.batched)
-        shape = (spaces.batch_length(observations), len(self.names))
+        batch = cast(Batch, observations)  # the function is shown what it is given, whatever that is
+        matrix = _evaluate(self.function, batch, self.batched)
+        shape = (spaces.batch_length(batch), len(self.names))
         if matrix.shape != shape:
             raise InvalidInputError(
                 f"The feature function returned shape {matrix.shape}, not {shape}. Return one row per "

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gym_lstd.checks import FloatArray, IntArray, Matrix, Seed, as_count, as_generator
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.features.base import FeatureMap, as_bounds, as_points, indicator_matrix, require_few_enough
-from gym_lstd.spaces import Batch, BatchLike
+from gym_lstd.spaces import BatchLike
 
 
 @dataclass(eq=False, repr=False)
@@ -22,7 +22,7 @@ class _BoxBasis(FeatureMap):
     def __post_init__(self) -> None:
         self.low, self.high = self._low, self._high = as_bounds(self.low, self.high)
 
-    def _in_unit_box(self, observations: Batch) -> FloatArray:
+    def _in_unit_box(self, observations: BatchLike) -> FloatArray:
         """The observations with the box scaled to [0, 1]; those outside move to its nearest face."""
         points: FloatArray = (as_points(observations, len(self._low)) - self._low) / (self._high - self._low)
         return points.clip(0, 1)

@@ -1,13 +1,14 @@
 """Features of a state together with the steps that it has left."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 
 from gym_lstd.checks import FloatArray, IntArray, Matrix
 from gym_lstd.features.base import FeatureMap, dense, side_by_side
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import Batch, BatchLike
 
 _KNOT_SHARES = (0.025, 0.08, 0.2, 0.45, 0.72, 1.0)
 _SMOOTH_VARYING = 24
@@ -31,8 +32,8 @@ class Timed(FeatureMap):
         knots = np.unique(np.ceil(np.multiply(_KNOT_SHARES, horizon))).astype(np.int64)
         return cls(features, knots, _SMOOTH_VARYING)
 
-    def __call__(self, observations: Batch) -> Matrix:
-        states, steps_left = observations
+    def __call__(self, observations: BatchLike) -> Matrix:
+        states, steps_left = split_clock(observations)
         phi = self.features(states)
         place = np.interp(steps_left, np.append(0, self.knots), np.arange(len(self.knots) + 1))
         if sparse.issparse(phi):
@@ -65,3 +66,9 @@ class Timed(FeatureMap):
         names = self.features.names
         varying = ["1", *names[: self.n_varying]]
         return names + [f"{name} near {knot} steps left" for knot in self.knots for name in varying]
+
+
+def split_clock(pair: BatchLike) -> tuple[Batch, FloatArray]:
+    """The observations and the steps left, from the pair that features take under a horizon."""
+    observations, steps_left = cast(tuple[Batch, Batch], pair)
+    return observations, np.asarray(steps_left, np.float64)

@@ -143,14 +143,14 @@ class GoPlayer(Policy):
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> IntArray:
         """An action for each of a batch of `Go-v0` observations. It never resigns, and keeps no tree."""
         playout, actions = new_playout(self._gains, rng), []
-        for game, legal in map(rebuild, observations):
+        for game, legal in map(rebuild, np.asarray(observations)):
             search = self._decide(game, legal, playout).search
             actions.append(search[0].actions[0] if search else game.pass_action)
         return np.array(actions, dtype=np.int64)
 
     def __call__(self, observation: ArrayLike) -> int:
         """The action for one `Go-v0` observation."""
-        return int(self.act([observation], self._rng)[0])
+        return int(self.act(np.asarray(observation)[np.newaxis], self._rng)[0])
 
     def _decide(
         self,

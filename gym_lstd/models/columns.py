@@ -10,13 +10,13 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.features import Flatten
 from gym_lstd.models.soap import Singles
-from gym_lstd.spaces import Batch, Space
+from gym_lstd.spaces import Batch, BatchLike, Space
 
 _MOST_INDICATORS = 256
 _FARTHEST = 1e4  # in standard deviations; keeps single precision finite
 
 
-def as_matrix(batch: Batch) -> FloatArray:
+def as_matrix(batch: BatchLike) -> FloatArray:
     """One column for each number in an item. A discrete entry stays one column."""
     if isinstance(batch, dict | tuple):
         return np.hstack([as_matrix(array) for array in spaces.leaves(batch)])
@@ -30,7 +30,7 @@ def like(matrix: FloatArray, example: Batch) -> Batch:
         return matrix.reshape(len(matrix), *example.shape[1:]).astype(example.dtype)
     widths = [math.prod(array.shape[1:]) for array in spaces.leaves(example)]
     blocks = iter(np.split(matrix, np.cumsum(widths)[:-1], axis=1))
-    return spaces.map_batch(lambda array: like(next(blocks), array), example)
+    return spaces.map_batch(lambda array: np.asarray(like(next(blocks), array)), example)
 
 
 def limits(space: Space) -> tuple[FloatArray, FloatArray, BoolArray]:

@@ -6,10 +6,11 @@ import numpy as np
 
 from gym_lstd.checks import FloatArray
 from gym_lstd.features import FeatureMap
+from gym_lstd.features.timed import split_clock
 from gym_lstd.models.columns import Encoder, as_matrix
 from gym_lstd.models.perceptron import Perceptron
 from gym_lstd.models.soap import Singles
-from gym_lstd.spaces import Batch, Space
+from gym_lstd.spaces import Batch, BatchLike, Space
 
 
 @dataclass(eq=False, repr=False)
@@ -25,16 +26,17 @@ class LearnedFeatures(FeatureMap):
     layers: list[Singles]
     horizon: int | None
 
-    def inputs(self, observations: Batch) -> Singles:
+    def inputs(self, observations: BatchLike) -> Singles:
         """What the network reads."""
         if self.horizon is None:
             return self.encoder(as_matrix(observations))
-        inputs, left = self.encoder(as_matrix(observations[0])), np.maximum(observations[1], 0)
+        states, steps_left = split_clock(observations)
+        inputs, left = self.encoder(as_matrix(states)), np.maximum(steps_left, 0)
         # The logarithm spreads out the last few steps, where a value changes fastest.
         clocks = 3 * np.column_stack([left / self.horizon, np.log1p(left) / np.log1p(self.horizon)]) - 2
         return np.hstack([inputs, clocks], dtype=np.float32)
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         hidden = Perceptron(self.layers).hidden(self.inputs(observations))
         return np.hstack([hidden @ self.layers[-1], hidden[:, :-1]], dtype=np.float64)
 

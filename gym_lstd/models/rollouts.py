@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Rollouts:
     def __getitem__(self, rows: slice | IntArray | BoolArray) -> "Rollouts":
         return Rollouts(*spaces.take(self._columns(), rows))
 
-    def _columns(self) -> tuple[Batch, ...]:
+    def _columns(self) -> tuple[Any, ...]:
         return tuple(getattr(self, field.name) for field in fields(self))
 
     def followed_by(self, other: "Rollouts") -> "Rollouts":
@@ -76,16 +77,15 @@ def roll_out(
     models = [models] if isinstance(models, Model) else models
     running, states = np.arange(spaces.batch_length(starts)), starts
     members = np.zeros_like(running) if members is None else members
-    times, steps = np.zeros(len(running)), []
+    times, steps = np.zeros(len(running)), list[tuple[Any, ...]]()
     while len(running):
         edges = np.searchsorted(members, np.arange(len(models) + 1)).tolist()
         shares = [
             (model, slice(a, b)) for model, a, b in zip(models, edges, edges[1:], strict=False) if a < b
         ]
         masks = [model.masks(spaces.take(states, rows)) for model, rows in shares if policy.needs_masks]
-        actions = policy.act(
-            states, rng, spaces.concatenate(masks) if masks and masks[0] is not None else None
-        )
+        known = [mask for mask in masks if mask is not None]
+        actions = policy.act(states, rng, np.concatenate(known) if known else None)
         outcomes = [
             model(spaces.take(states, rows), spaces.take(actions, rows), rng) for model, rows in shares
         ]

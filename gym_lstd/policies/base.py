@@ -68,10 +68,6 @@ class Policy(ABC):
         """The policy, ready to play `width` episodes at once."""
         return Actor(self, observation_space, rng, width)
 
-    def single_actor(self, observation_space: Space, rng: np.random.Generator) -> Callable[[Item], Item]:
-        """A function from one observation to one action, for stepping one environment."""
-        return self.actor(observation_space, rng).act_on_one
-
     def interleaves(self, sample: Sample) -> bool:
         """Whether one actor can serve several episodes at once. It may be tried on `sample()`."""
         return True
@@ -110,10 +106,6 @@ class Actor:
         """The next action of the first lane."""
         self._write_one(0, observation)
         return next(spaces.iterate(self.act([0], self._one, None if mask is None else mask[np.newaxis])))
-
-    def noise(self, lane: int, n_steps: int) -> FloatArray | None:
-        """The draws behind the first actions of the lane's episode, if they are known."""
-        return None
 
 
 class WatchedActor(Actor):

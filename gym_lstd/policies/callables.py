@@ -4,7 +4,9 @@ import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import repeat
+from typing import Any, TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +19,9 @@ from gym_lstd.policies.memory import shows_memory
 from gym_lstd.policies.randomness import Generator, seeded_global_random
 from gym_lstd.policies.snapshot import Snapshot
 from gym_lstd.spaces import Batch, Item, Space
+
+Shown: TypeAlias = Callable[[Batch | Item], object]
+"""Turns observations as we hold them into those that the user's code expects."""
 
 
 class UserPolicy(Policy):
@@ -97,9 +102,9 @@ class FunctionPolicy(UserPolicy):
 
     prefers_batches = False
 
-    def __init__(self, function: Callable[[Item], Item], action_space: Space) -> None:
+    def __init__(self, function: Callable[[Item], Item], action_space: Space, shown: Shown | None = None):
         super().__init__(function, action_space)
-        self.function = function
+        self.function = function if shown is None else partial(_on_shown, function, shown)
         self.description = f"the function {getattr(function, '__name__', type(function).__name__)}"
 
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
@@ -114,6 +119,10 @@ class FunctionPolicy(UserPolicy):
 
     def actor(self, observation_space: Space, rng: np.random.Generator, width: int = 1) -> Actor:
         return _FunctionActor(self, observation_space, rng, width)
+
+
+def _on_shown(function: Callable[[Any], Item], shown: Shown, observation: Item) -> Item:
+    return function(shown(observation))
 
 
 class _FunctionActor(Actor):

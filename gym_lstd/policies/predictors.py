@@ -12,7 +12,7 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.policies.base import Actor, Predictor, Sample
-from gym_lstd.policies.callables import UserPolicy, checked_actions, rows_of
+from gym_lstd.policies.callables import Shown, UserPolicy, checked_actions, rows_of
 from gym_lstd.spaces import Batch, Item, Space
 
 _SB3_OPTIONS = {"state", "episode_start", "deterministic"}
@@ -33,8 +33,11 @@ class PredictPolicy(UserPolicy):
     How to call it is found by trying it on the first observations, which leaves it as it was.
     """
 
-    def __init__(self, model: Predictor, action_space: Space, deterministic: bool) -> None:
+    def __init__(
+        self, model: Predictor, action_space: Space, deterministic: bool, shown: Shown | None = None
+    ):
         super().__init__(model, action_space)
+        self._shown = shown
         self.model = model
         self.deterministic = deterministic
         self.gamma = getattr(model, "gamma", None)
@@ -60,7 +63,7 @@ class PredictPolicy(UserPolicy):
         return actions
 
     def act_on_item(self, observation: Item, mask: BoolArray | None) -> Item:
-        batch = spaces.map_batch(lambda part: np.asarray(part)[np.newaxis], observation)
+        batch = spaces.batch_of_one(observation)
         return next(spaces.iterate(self.step(batch, None if mask is None else mask[np.newaxis])[0]))
 
     def step(
@@ -95,17 +98,21 @@ class PredictPolicy(UserPolicy):
         starting: bool = False,
     ) -> tuple[Batch, object]:
         n = spaces.batch_length(observations)
-        given = spaces.map_batch(np.copy, observations)  # it may keep them, and ours are written over
+        copies = spaces.map_batch(np.copy, observations)  # it may keep them, and ours are written over
+        given: Batch | Item = copies
         options: dict[str, object] = {
             "state": state,
             "episode_start": np.full(n, starting),
             "deterministic": self.deterministic,
         }
         if not convention.batched:
-            given, mask = next(rows_of(given, masks))
+            given, mask = next(rows_of(copies, masks))
         if masks is not None:
             options["action_masks"] = masks if convention.batched else mask
-        answer = self.model.predict(given, **{key: options[key] for key in self._options & options.keys()})
+        answer = self.model.predict(
+            self._shown(given) if self._shown else given,
+            **{key: options[key] for key in self._options & options.keys()},
+        )
         state = None
         if convention.paired:
             if not (isinstance(answer, tuple) and len(answer) == 2):
@@ -149,7 +156,7 @@ class PredictPolicy(UserPolicy):
         with self.trial():
             apart = spaces.concatenate([self.step(*row)[0] for row in self._singles(observations, masks)])
         varied = spaces.label_rows(observations).any()
-        close = spaces.map_batch(partial(np.allclose, rtol=1e-4, atol=1e-6), together, apart)
+        close = spaces.map_parts(partial(np.allclose, rtol=1e-4, atol=1e-6), together, apart)
         return bool(varied) and all(spaces.leaves(close))
 
     def _first_that_works(

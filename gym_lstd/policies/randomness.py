@@ -11,6 +11,7 @@ import numpy as np
 from gym_lstd.checks import FloatArray, IntArray
 
 _POLICY_STREAM = 0x706F6C
+_FIRST_OWN_STREAM = 4
 _STRIDE = 2_654_435_761  # odd, so that distinct seeds stay distinct modulo 2**32
 
 
@@ -51,6 +52,11 @@ def _global_generators() -> list[Generator]:
     return [*found, of_torch] if of_torch else found
 
 
+def stream_seed(seed: int, place: int) -> int:
+    """The seed of one among several generators, all of which are seeded from one number."""
+    return (seed + place * _STRIDE + _POLICY_STREAM) * _STRIDE % 2**32
+
+
 @contextmanager
 def seeded_global_random(
     rng: np.random.Generator, own: Sequence[Generator] = ()
@@ -59,19 +65,19 @@ def seeded_global_random(
 
     It yields a function that seeds them all again.
     """
-    # A generator's seed depends on its place, and torch, which may or may not be loaded, comes last.
-    generators = [*own, *_global_generators()]
-    states = [generator.get_state() for generator in generators]
+    # A generator's seed depends on its place, so no policy's own may move those of the process.
+    generators = dict([*enumerate(own, _FIRST_OWN_STREAM), *enumerate(_global_generators(), 1)])
+    states = [generator.get_state() for generator in generators.values()]
 
     def reseed(seed: int) -> None:
-        for place, generator in enumerate(generators, 1):
-            generator.seed((seed + place * _STRIDE + _POLICY_STREAM) * _STRIDE % 2**32)
+        for place, generator in generators.items():
+            generator.seed(stream_seed(seed, place))
 
     reseed(int(rng.integers(2**32)))
     try:
         yield reseed
     finally:
-        for generator, state in zip(generators, states, strict=True):
+        for generator, state in zip(generators.values(), states, strict=True):
             generator.set_state(state)
 
 

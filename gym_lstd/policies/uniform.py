@@ -29,12 +29,13 @@ class RandomPolicy(Policy):
     def _sample(self, n: int, rng: np.random.Generator) -> Batch:
         space = self.action_space
         if isinstance(space, Discrete):
-            return space.start + rng.integers(space.n, size=n)
+            return rng.integers(space.n, size=n) + int(space.start)
         if isinstance(space, Box) and space.is_bounded() and np.issubdtype(space.dtype, np.floating):
             return rng.uniform(space.low, space.high, (n, *space.shape)).astype(space.dtype)
         batched = batch_space(deepcopy(space), n)
         batched.seed(int(rng.integers(2**31)))
-        return batched.sample()
+        actions: Batch = batched.sample()
+        return actions
 
     def stream(self, rng: np.random.Generator) -> Iterator[Item]:
         """Actions without end, drawn in blocks that grow with the episode."""

@@ -10,7 +10,7 @@ from importlib.metadata import version
 import jinja2
 
 from gym_lstd import spaces, storage
-from gym_lstd.errors import UnsupportedError
+from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation import CriticAudit, Evaluation, Ranking, ValueFunction
 from gym_lstd.evaluation.explanations import worst_episodes
 from gym_lstd.evaluation.explanations.rules import percent
@@ -109,7 +109,7 @@ def _evaluation(result: Evaluation) -> dict[str, object]:
         contents["value"] = value = value_to_draw(result)
         if has_own_episodes:
             contents["worst"] = worst_episodes(list(result.episodes), value, horizon=result.horizon)
-    except UnsupportedError as error:
+    except (UnsupportedError, InvalidInputError) as error:
         contents["no_value"] = str(error)
     return contents
 

@@ -57,14 +57,16 @@ class FrameStack:
     arrays: StackedArray | dict[str, StackedArray]
 
     def space(self, frame: Space) -> Space:
-        stacked = spaces.map_batch(StackedArray.space, self.arrays, parts(frame))
+        stacked = spaces.map_parts(StackedArray.space, self.arrays, parts(frame))
         return Dict(list(stacked.items())) if isinstance(stacked, dict) else stacked
 
     def start(self, frames: Batch) -> Batch:
-        return spaces.map_batch(StackedArray.start, self.arrays, frames)
+        stacks: Batch = spaces.map_parts(StackedArray.start, self.arrays, frames)
+        return stacks
 
     def push(self, stacks: Batch, frames: Batch) -> Batch:
-        return spaces.map_batch(StackedArray.push, self.arrays, stacks, frames)
+        pushed: Batch = spaces.map_parts(StackedArray.push, self.arrays, stacks, frames)
+        return pushed
 
     def wrap(self, env: Any) -> Any:
         """A single or vector environment whose observations are these stacks."""
@@ -105,7 +107,7 @@ class _StackedVectorEnv(VectorWrapper):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         members = (options or {}).get("reset_mask", np.ones(self.num_envs, dtype=np.bool_))
         frames, infos = self.env.reset(seed=seed, options=options)
-        self._current = spaces.map_batch(np.copy, self._current)
+        self._current = spaces.map_parts(np.copy, self._current)
         self._restart(members, frames)
         self._awaiting_reset &= ~members
         return self._current, infos

@@ -20,14 +20,15 @@ from gym_lstd import spaces
 from gym_lstd.policies.choices import Array
 from gym_lstd.spaces import Batch, Space
 
-Layer: TypeAlias = Callable[[Batch], Array]
+Layer: TypeAlias = Callable[[Any], Array]
+"""It takes an array, or if it is the first of a network, a batch."""
 
 _ZERO = np.zeros((), np.float32)
 
 
 def tensors(inputs: Batch) -> Any:
     # The copy is for read-only and reversed arrays, which torch cannot share.
-    return spaces.map_batch(lambda array: torch.from_numpy(np.array(array)), inputs)
+    return spaces.map_parts(lambda array: torch.from_numpy(np.array(array)), inputs)
 
 
 @dataclass
@@ -46,10 +47,10 @@ class Chain:
         self._layers = [layer for part in parts for layer in _translate(part)]
 
     def __call__(self, inputs: Batch) -> Array:
-        outputs: Array = inputs
+        outputs = inputs
         for layer in self._layers:
             outputs = layer(outputs)
-        return outputs
+        return cast(Array, outputs)
 
 
 def _translate(part: Any) -> Iterable[Layer]:

@@ -128,10 +128,10 @@ def frame_stack(stacking: Stacking, frame: Space, statistics: Statistics | None)
             padding = scaling.mean.astype(np.promote_types(part.dtype, np.float32))
         return StackedArray(stacking.n_frames, -len(part.shape) if first else -1, padding)
 
-    unset = spaces.map_batch(lambda _: None, parts(frame))
+    unset = spaces.map_parts(lambda _: None, parts(frame))
     first = unset if stacking.channels_first is None else stacking.channels_first
     scalings = statistics.scalings(frame) if statistics else unset
-    return FrameStack(spaces.map_batch(stacked, parts(frame), first, scalings))
+    return FrameStack(spaces.map_parts(stacked, parts(frame), first, scalings))
 
 
 def _stackable(frame: Space, wanted: Space) -> bool:
@@ -147,7 +147,7 @@ def _infer_stacking(frame: Any, wanted: Any) -> Stacking | None:
     That wrapper repeats each bound in place, where other ways to join frames repeat the whole row of bounds.
     """
     frames: list[Any] = spaces.leaves(parts(frame))
-    ratios = spaces.map_batch(lambda one, all_: all_.low.size // one.low.size, parts(frame), parts(wanted))
+    ratios = spaces.map_parts(lambda one, all_: all_.low.size // one.low.size, parts(frame), parts(wanted))
     n_frames = int(spaces.leaves(ratios)[0])
     if n_frames < 2:
         return None

@@ -1,6 +1,7 @@
 """An SB3 model as a `Policy` on raw observations."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -62,7 +63,7 @@ class SB3Policy(Policy):
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
         self._require_no_memory()
         actor = _SB3Actor(self, self.preprocessing.given, rng, width=0)
-        return self._run(lambda inputs, masks: actor.on_inputs([], inputs, masks), observations, masks)
+        return np.asarray(self._run(partial(actor.on_inputs, []), observations, masks))
 
     def probabilities(self, observations: Batch, masks: BoolArray | None = None) -> FloatArray | None:
         if not isinstance(self.action_space, Discrete):
@@ -173,23 +174,19 @@ class _SB3Actor(Actor):
             self._memory[lanes] = memory
         return actions
 
-    def noise(self, lane: int, n_steps: int) -> FloatArray | None:
-        stream = self._streams.get(lane)
-        return np.array(stream.rows[:n_steps]) if stream and stream.rows else None
-
 
 class _Noise:
     """A row for each step, drawn a block at a time."""
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self.rows: list[FloatArray] = []
-        self._rng, self._used = rng, 0
+        self._rng = rng
+        self._rows: Iterator[FloatArray] = iter(())
 
     def next(self, choices: Choices) -> FloatArray:
-        if self._used == len(self.rows):
-            self.rows.extend(choices.noise(self._rng, _NOISE_BLOCK))
-        self._used += 1
-        return self.rows[self._used - 1]
+        if (row := next(self._rows, None)) is None:
+            self._rows = iter(choices.noise(self._rng, _NOISE_BLOCK))
+            row = next(self._rows)
+        return row
 
 
 def _floats(array: Any) -> FloatArray | None:

@@ -98,10 +98,10 @@ class Preprocessing:
     def __init__(self, given: Space, wanted: Space, statistics: Statistics | None) -> None:
         self.given, self.wanted = given, wanted
         self.statistics = statistics
-        self._transposed = spaces.map_batch(is_channel_last_of, parts(given), parts(wanted))
-        self._scalings = spaces.map_batch(lambda _: None, parts(given))
+        self._transposed = spaces.map_parts(is_channel_last_of, parts(given), parts(wanted))
+        self._scalings = spaces.map_parts(lambda _: None, parts(given))
         if statistics:
-            self._scalings = spaces.map_batch(
+            self._scalings = spaces.map_parts(
                 lambda scaling, part: scaling and scaling.repeated_to(part.shape),
                 statistics.scalings(given),
                 parts(given),
@@ -111,7 +111,8 @@ class Preprocessing:
     def __call__(self, observations: Batch) -> Batch:
         if not self.alters:
             return observations
-        return spaces.map_batch(_prepare, observations, self._scalings, self._transposed)
+        prepared: Batch = spaces.map_parts(_prepare, observations, self._scalings, self._transposed)
+        return prepared
 
 
 def _prepare(array: NDArray[Any], scaling: Callable[[Any], Any] | None, transposed: bool) -> NDArray[Any]:

@@ -84,7 +84,7 @@ def was_normalised(model: BaseAlgorithm | BasePolicy, saved: SavedModel | None) 
     # Off-policy models always keep both arrays, so only what the network last saw can tell.
     if seen is None:
         return False
-    return any(spaces.leaves(spaces.map_batch(_was_altered, raw, seen, parts(model.observation_space))))
+    return any(spaces.leaves(spaces.map_parts(_was_altered, raw, seen, parts(model.observation_space))))
 
 
 def _was_altered(raw: NDArray[Any], seen: NDArray[Any], space: Space) -> bool:
@@ -129,7 +129,7 @@ def doubt_of_vec_normalize(model: object, saved: SavedModel | None) -> Doubt | N
     raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
     if raw is None or seen is None or getattr(model, "env", None) or (saved and saved.zoo):
         return None
-    if spaces.map_batch(np.shape, raw) != spaces.map_batch(np.shape, seen):
+    if spaces.map_parts(np.shape, raw) != spaces.map_parts(np.shape, seen):
         return None
     # VecNormalize gives float32, but in the days of the old gym package it gave float64.
     suspect = [np.float32, np.float64] if saved and saved.from_old_gym else [np.float32]
@@ -166,6 +166,6 @@ def _by_key(batch: Batch) -> dict[str | None, FloatArray]:
     """Each array of a batch as rows of a few of its coordinates."""
     found = {}
     for key, part in batch.items() if isinstance(batch, dict) else [(None, batch)]:
-        rows = np.reshape(part, (len(part), -1))
+        rows = np.asarray(part).reshape(len(part), -1)
         found[key] = rows[:, :: -(-rows.shape[1] // _COORDINATES)].astype(np.float64)
     return found

@@ -1,5 +1,8 @@
 """An SB3 VecEnv as a Gymnasium vector environment with raw observations and rewards."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +30,7 @@ from gym_lstd.sb3.preprocessing import Statistics, is_channel_last_of
 
 _REPRODUCED = (VecNormalize, VecFrameStack, VecTransposeImage)
 _ONLY_WATCHING = (VecMonitor, VecCheckNan)
-_ROUNDING = 1e-5  # a Monitor rounds its total, and a VecEnv's rewards may be float32
+_SWITCH = "set_monitors_writing"
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Wrappers:
             self._outer[type(env)] = env
             env = env.venv
         self.core: VecEnv = env
+        self.monitor: VecMonitor | None = self._outer.get(VecMonitor)
 
     def statistics(self) -> Statistics | None:
         if unwrap_vec_normalize(self.core) is not None:
@@ -61,7 +65,7 @@ class Wrappers:
         if VecFrameStack not in self._outer:
             return None
         stacker = self._outer[VecFrameStack].stacked_obs
-        first = spaces.map_batch(
+        first = spaces.map_parts(
             lambda part, raw: part.channels_first and not is_channel_last_of(raw, part.observation_space),
             getattr(stacker, "sub_stacked_observations", stacker),
             parts(self.core.observation_space),
@@ -73,7 +77,7 @@ class SameStepEnv(VectorEnv[Any, Any, Any]):
     """A VecEnv behind Gymnasium's interface. Closing it leaves the VecEnv open.
 
     Attributes:
-        follows_monitors: whether to give the episodes and returns that its members' Monitors count.
+        follows_monitors: whether to give the episodes that its members' Monitors count.
     """
 
     def __init__(self, vec_env: VecEnv) -> None:
@@ -86,7 +90,6 @@ class SameStepEnv(VectorEnv[Any, Any, Any]):
             self.metadata["reports_duration"] = vec_env.get_attr("metadata")[0].get("reports_duration")
             self._is_monitored = all(vec_env.env_is_wrapped(Monitor))
             self._counts_lives = vec_env.has_attr("was_real_done")
-        self._paid = np.zeros(self.num_envs)
         self.single_observation_space = vec_env.observation_space
         self.single_action_space = vec_env.action_space
         self.observation_space = batch_space(vec_env.observation_space, self.num_envs)
@@ -122,13 +125,15 @@ class SameStepEnv(VectorEnv[Any, Any, Any]):
             self.vec_env.env_method("set_wrapper_attr", "was_real_done", True)
         observations = self.vec_env.reset()
         core._seeds, core._options = queued
-        self._paid[:] = 0
         return observations, {"member_infos": core.reset_infos}
 
     def step(self, actions: Any) -> Any:
         observations, rewards, dones, infos = self.vec_env.step(actions)
-        if self.follows_monitors and self._is_monitored:
-            rewards, dones = self._as_monitored(rewards, dones, infos)
+        if self.follows_monitors and self._is_monitored and self._counts_lives:
+            # A game goes on after a lost life.
+            dones = dones & np.array(
+                ["episode" in info or bool(info.get("TimeLimit.truncated")) for info in infos]
+            )
         truncated = np.zeros(self.num_envs, dtype=np.bool_)
         if not np.count_nonzero(dones):
             return observations, rewards, dones, truncated, {"member_infos": infos}
@@ -146,18 +151,28 @@ class SameStepEnv(VectorEnv[Any, Any, Any]):
         by_role = {"member_infos": following, "final_info": final, "final_obs": last, "_final_obs": dones}
         return observations, rewards, dones & ~truncated, truncated, by_role
 
-    def _as_monitored(self, rewards: Any, dones: Any, infos: Any) -> tuple[Any, Any]:
-        """Whole games, whose last reward makes up what wrappers outside the Monitor took from the total."""
-        rewards, dones = rewards.astype(np.float64), dones.copy()
-        for member in np.flatnonzero(dones):
-            if "episode" in infos[member]:
-                owed = infos[member]["episode"]["r"] - self._paid[member]
-                if not np.isclose(owed, rewards[member], atol=_ROUNDING * (1 + abs(self._paid[member]))):
-                    rewards[member] = owed
-            elif self._counts_lives and not infos[member].get("TimeLimit.truncated"):
-                dones[member] = False
-        self._paid = np.where(dones, 0, self._paid + rewards)
-        return rewards, dones
+    @contextmanager
+    def unrecorded_in_workers(self) -> Iterator[None]:
+        """Keep the Monitors in a SubprocVecEnv's workers from writing to their files."""
+        if self.envs or not self._is_monitored:
+            yield
+            return
+        self.vec_env.set_attr(_SWITCH, _set_monitors_writing)
+        self.vec_env.env_method(_SWITCH, False)
+        try:
+            yield
+        finally:
+            self.vec_env.env_method(_SWITCH, True)
+            self.vec_env.env_method("__delattr__", _SWITCH)
+
+
+def _set_monitors_writing(writing: bool) -> None:
+    """Runs in a worker, where a function is handed no environment, and an open file cannot be sent back."""
+    for monitor in (found for found in gc.get_objects() if issubclass(type(found), Monitor)):
+        if writing:
+            monitor.results_writer = vars(monitor).pop("_resting_writer")
+        else:
+            monitor._resting_writer, monitor.results_writer = monitor.results_writer, None
 
 
 def require_separate(model: Any, env: Any) -> None:

@@ -145,4 +145,4 @@ class EnvGame(Game[Moment]):
 def observation_key(observation: Item) -> bytes:
     if isinstance(observation, np.ndarray):
         return observation.tobytes()
-    return b"".join(np.asarray(part).tobytes() for part in spaces.leaves(observation))
+    return b"".join(part.tobytes() for part in spaces.leaves(spaces.batch_of_one(observation)))

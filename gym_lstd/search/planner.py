@@ -110,7 +110,7 @@ class UCTPolicy(Policy):
     def _search_model(self, game: ModelGame, observation: Item, rng: np.random.Generator) -> SearchResult:
         n_states, n_actions = game.legal.shape
         state = as_count(
-            as_vector(np.ravel(observation), "observation", 1)[0], "observation", 0, n_states - 1
+            as_vector(np.asarray(observation).ravel(), "observation", 1)[0], "observation", 0, n_states - 1
         )
         tree = reserve(new_tree(n_actions, self._uct.horizon), _FIRST_NODES, _FIRST_NODES * n_actions)
         for n in slices(*self._uct.budget, progress=self._uct.progress):

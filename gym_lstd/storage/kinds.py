@@ -42,16 +42,17 @@ KINDS = {
         "endings next_known masks next_masks action_probabilities extras observation_space action_space "
         "time_limit names categories action_labels roles notes",
     ),
+    "partly_reported": _ours("transitions.infos:PartlyReported", "data mask"),
     # Evaluations.
     "evaluation": _ours(
         "evaluation.result:Evaluation",
         "mean_return average gain events distribution episodes outcomes method alternatives concerns horizon "
-        "names observation_space settings fitted",
+        "names observation_space settings fitted metrics",
     ),
     "scored_estimate": _ours(
         "evaluation.intervals:Estimate", "value terms units freedom doubt unseen bounds"
     ),
-    "rates": _ours("evaluation.result:Rates", "answers"),
+    "rates": _ours("evaluation.result:Means", "answers"),
     "distribution": _ours("evaluation.risk:Distribution", "returns weights units count below above bounds"),
     "recording": _ours("evaluation.recording:Recording", "batch lasts infos seeds"),
     # Value functions.
@@ -102,6 +103,7 @@ KINDS = {
     "multi_binary": _space("multi_binary:MultiBinary", "n"),
     "tuple_space": _space("tuple:Tuple", "spaces"),
     "dict_space": _space("dict:Dict", "spaces"),
+    "text_bytes": _ours("text:TextBytes", "length"),
     # What stands in for a user's code.
     "own_code": _ours("storage.records:OwnCode", "argument index name action_space"),
     # What only older files give rise to.

@@ -52,7 +52,7 @@ class Encoder:
             return value
         if isinstance(value, np.dtype):
             return value.name
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) and not kind_of(value):
             name = next((name for name, seen in self.arrays.items() if seen is value), ".".join(place))
             self.arrays[name] = value
             return {"kind": "array", "name": name}

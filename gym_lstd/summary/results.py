@@ -7,8 +7,9 @@ import numpy as np
 
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.evaluation import CriticAudit, Estimate, Evaluation, ValueFunction
-from gym_lstd.evaluation.events import SUCCESS
 from gym_lstd.evaluation.explanations import BadEpisode, Explanation
+from gym_lstd.evaluation.measures import SUCCESS
+from gym_lstd.evaluation.result import Means
 from gym_lstd.summary.trust import Trust
 
 RISK = 0.05
@@ -47,7 +48,8 @@ def summarise_returns(result: Evaluation, level: float) -> dict[str, object]:
         "mean_return": {**(plain(result.mean_return, level) or {}), **asdict(trust)},
         "gain": plain(result.gain, level),
         "average": plain(result.average, level),
-        "events": summarise_rates(result, level),
+        "events": summarise_means(result.events, level),
+        "metrics": summarise_means(result.metrics, level),
         **{name: plain(risk.get(name), level) for name in ("median", "quantile", "cvar")},
         "method": result.method,
         "alternatives": {name: plain(other, level) for name, other in result.alternatives.items()},
@@ -57,10 +59,9 @@ def summarise_returns(result: Evaluation, level: float) -> dict[str, object]:
     }
 
 
-def summarise_rates(result: Evaluation, level: float) -> dict[str, object]:
+def summarise_means(means: Means, level: float) -> dict[str, object]:
     return {
-        name: None if isinstance(rate, str) else plain(rate, level)
-        for name, rate in result.events.answers.items()
+        name: None if isinstance(mean, str) else plain(mean, level) for name, mean in means.answers.items()
     }
 
 

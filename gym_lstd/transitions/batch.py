@@ -17,9 +17,9 @@ from gym_lstd.checks import (
     as_vector,
 )
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.spaces import Batch, BatchLike, Space
+from gym_lstd.spaces import BatchLike, Space
 from gym_lstd.transitions import checked, rearranging, tabular
-from gym_lstd.transitions.fields import Fields
+from gym_lstd.transitions.fields import Arguments, Fields
 from gym_lstd.transitions.layout import Ending, Marks
 from gym_lstd.transitions.reading import is_in_order, read_episodes
 from gym_lstd.transitions.repairs import RESET_NOTE, Rows, reset_rows
@@ -47,7 +47,8 @@ class Transitions(Fields):
         next_known: false where `next_observations` holds only a stand-in.
         masks, next_masks: the actions allowed at each observation and next observation, shape (n, actions).
         action_probabilities: the probability, or density, with which each logged action was chosen.
-        extras: further columns to carry along, by name.
+        extras: further columns to carry along, by name. They are the `infos` of the episodes, and may be
+            nested.
         observation_space, action_space: inferred from the data when not given.
         time_limit: the steps after which an episode is cut off, if there is such a limit.
         names: one for each coordinate of the flattened observation.
@@ -77,7 +78,7 @@ class Transitions(Fields):
         masks: ArrayLike | None = None,
         next_masks: ArrayLike | None = None,
         action_probabilities: ArrayLike | None = None,
-        extras: Mapping[str, ArrayLike] | None = None,
+        extras: Mapping[str, object] | None = None,
         observation_space: Space | None = None,
         action_space: Space | None = None,
         time_limit: int | None = None,
@@ -173,9 +174,10 @@ class Transitions(Fields):
         columns["episodes"] += np.cumsum(np.diff(chosen, prepend=-1) < 1) * self.n_episodes
         return Transitions(**columns, **self.description())
 
-    def replace(self, **changes: Batch) -> "Transitions":
+    def replace(self, **changes: object) -> "Transitions":
         """A batch with these arguments of the constructor changed."""
-        return Transitions(**self.columns() | self.description() | changes)
+        arguments: Arguments = self.columns() | self.description() | changes
+        return Transitions(**arguments)
 
     @staticmethod
     def concatenate(batches: Sequence["Transitions"]) -> "Transitions":

@@ -10,6 +10,7 @@ from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_numbers, as_vector
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.spaces import Batch, Space
+from gym_lstd.transitions.infos import Infos
 
 _MOST_FLOAT_CODES = 1000
 
@@ -116,8 +117,13 @@ def names(values: Sequence[str] | None, observations: Batch) -> tuple[str, ...] 
     return tuple(map(str, values))
 
 
-def extras(columns: Mapping[str, ArrayLike] | None, n: int) -> dict[str, NDArray[np.generic]]:
-    arrays = {str(name): np.atleast_1d(values) for name, values in (columns or {}).items()}
-    for name, array in arrays.items():
-        _require_rows(f"extras[{name!r}]", len(array), n)
-    return {name: array.astype(str) if array.dtype.kind == "O" else array for name, array in arrays.items()}
+def extras(columns: Mapping[str, object] | None, n: int) -> Infos:
+    found: Infos = {}
+    for name, values in (columns or {}).items():
+        if isinstance(values, Mapping):
+            found[str(name)] = extras(values, n)
+        else:
+            array = np.atleast_1d(np.asanyarray(values))
+            _require_rows(f"extras[{name!r}]", len(array), n)
+            found[str(name)] = array.astype(str) if array.dtype.kind == "O" else array
+    return found

@@ -1,6 +1,7 @@
 """What `Transitions` holds, and all that can be read from that without building another batch."""
 
 from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,11 @@ from numpy.typing import NDArray
 from gym_lstd.checks import BoolArray, FloatArray, IntArray, as_gamma
 from gym_lstd.display import Card, Displayed
 from gym_lstd.spaces import Batch, Space
+from gym_lstd.transitions.infos import Infos
 from gym_lstd.transitions.layout import Ending, after, rows_behind
+
+Arguments: TypeAlias = dict[str, Any]
+"""Some keyword arguments of `Transitions`, each with the type that its signature gives."""
 
 PER_ROW = (
     "observations actions rewards next_observations terminated truncated durations starts "
@@ -36,7 +41,7 @@ class Fields(Displayed):
     masks: BoolArray | None
     next_masks: BoolArray | None
     action_probabilities: FloatArray | None
-    extras: dict[str, NDArray[np.generic]]
+    extras: Infos
     observation_space: Space
     action_space: Space
     time_limit: int | None
@@ -58,12 +63,12 @@ class Fields(Displayed):
             f"Transitions({len(self):,} rows in {self.n_episodes:,} episodes)", rows, notes=self.notes
         )
 
-    def columns(self) -> dict[str, Batch]:
+    def columns(self) -> Arguments:
         """Everything that has one entry per row, under the constructor's names."""
         columns = {name: vars(self).get(name) for name in PER_ROW.split()}
         return {name: column for name, column in columns.items() if column is not None and len(column)}
 
-    def description(self) -> dict[str, Batch]:
+    def description(self) -> Arguments:
         """Everything else that the constructor takes, such as the spaces and the names."""
         return {name: getattr(self, name) for name in WHOLE.split()}
 

@@ -7,30 +7,28 @@ import numpy as np
 
 from gym_lstd import spaces
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.spaces import Batch
-from gym_lstd.transitions import ordering
-from gym_lstd.transitions.fields import Fields
+from gym_lstd.transitions import infos, ordering
+from gym_lstd.transitions.fields import Arguments, Fields
 from gym_lstd.transitions.layout import Ending, after, rows_behind, shared_length
 
 _LAYOUT = ("starts", "episodes", "steps", "endings")
 
 
-def joined(batches: Sequence[Fields]) -> dict[str, Batch]:
+def joined(batches: Sequence[Fields]) -> Arguments:
     if not batches:
         raise InvalidInputError("There are no batches to join. Pass at least one.")
     description = _shared_description(batches)
     parts = [batch.columns() for batch in batches]
-    for part, batch in zip(parts, batches, strict=True):
-        part["extras"] = {
-            name: column for name, column in batch.extras.items() if all(name in b.extras for b in batches)
-        }
-    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    shared = [name for name in parts[0] if name != "extras" and all(name in part for part in parts)]
     try:
         columns = spaces.concatenate([{name: part[name] for name in shared} for part in parts])
     except (ValueError, KeyError, IndexError, TypeError) as error:
         raise InvalidInputError(
             "The batches have observations or actions of different shapes. Join those of one environment."
         ) from error
+    in_all = [name for name in batches[0].extras if all(name in batch.extras for batch in batches)]
+    extras = [{name: batch.extras[name] for name in in_all} for batch in batches]
+    columns["extras"] = infos.joined(extras, list(map(len, batches)))
 
     seams = np.cumsum([len(batch) for batch in batches])
     begins = np.concatenate([np.diff(batch.episodes, prepend=-1) > 0 for batch in batches])
@@ -50,9 +48,9 @@ def joined(batches: Sequence[Fields]) -> dict[str, Batch]:
     return dict(columns | description | {"episodes": np.cumsum(begins)})
 
 
-def _shared_description(batches: Sequence[Fields]) -> dict[str, Batch]:
+def _shared_description(batches: Sequence[Fields]) -> Arguments:
     descriptions = [batch.description() for batch in batches]
-    shared: dict[str, Batch] = {}
+    shared: Arguments = {}
     for name, first in descriptions[0].items():
         known = [description[name] for description in descriptions if description[name] is not None]
         agree = all(value == known[0] for value in known[1:])
@@ -80,7 +78,7 @@ def _carries_on(left: Fields, right: Fields) -> bool:
     )
 
 
-def ordered(batch: Fields) -> dict[str, Batch] | None:
+def ordered(batch: Fields) -> Arguments | None:
     """None if the rows are in order already."""
     ended = batch.terminated | batch.truncated
     has_starts = batch.starts.any()

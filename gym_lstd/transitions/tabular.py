@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from gym_lstd import spaces, storage
 from gym_lstd.errors import FileFormatError
-from gym_lstd.spaces import Batch, Space
+from gym_lstd.spaces import Array, Batch, Space
 from gym_lstd.storage.files import as_path
 from gym_lstd.storage.records import Decoder, Encoder
-from gym_lstd.transitions.fields import Fields
+from gym_lstd.transitions.fields import Arguments, Fields
+from gym_lstd.transitions.infos import flat
 from gym_lstd.transitions.layout import Ending
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _OWN_NAMES = re.compile(r"episode|step|action(_\d+|_probability)?|reward|termina
 _STAYS_TEXT = re.compile(r"(?!(true|false)$)[^\W\d_]", re.IGNORECASE)
 
 
-def flattened(batch: Batch) -> list[Batch]:
+def flattened(batch: Batch) -> list[Array]:
     """One array for each coordinate."""
     return [column for array in spaces.leaves(batch) for column in array.reshape(len(array), -1).T]
 
@@ -89,7 +90,7 @@ def as_arrow(log: Fields) -> "pa.Table":
         for name, values in observed_columns(log.observations, log.names, log.categories).items()
     }
     columns |= numbered(
-        "action", np.array(log.action_labels)[log.actions] if log.action_labels else log.actions
+        "action", np.array(log.action_labels)[np.asarray(log.actions)] if log.action_labels else log.actions
     )
     columns["reward"] = log.rewards
     for name, values in observed_columns(log.next_observations, log.names, log.categories).items():
@@ -104,7 +105,7 @@ def as_arrow(log: Fields) -> "pa.Table":
         "mask": log.masks,
         "next_mask": log.next_masks,
     }
-    for name, batch in (optional | log.extras).items():
+    for name, batch in (optional | flat(log.extras)).items():
         if batch is not None:
             columns = columns | {
                 key: part for key, part in numbered(name, batch).items() if key not in columns
@@ -162,7 +163,7 @@ def _described(log: Fields, columns: list[str]) -> str:
     return json.dumps({"record": record, "arrays": arrays, "columns": columns})
 
 
-def stated_in(schema: "pa.Schema") -> dict[str, Batch]:
+def stated_in(schema: "pa.Schema") -> Arguments:
     """The arguments of `Transitions` that `write` put in a Parquet file, unless its columns have changed."""
     if _METADATA not in (schema.metadata or {}):
         return {}

@@ -18,8 +18,12 @@ def test_a_failing_policy_is_named_and_the_others_are_ranked(ask, run):
     assert (best["tied"], second["tied"], second["events"]["terminated"]["value"]) == (True, False, 0)
     assert (failed["mean_return"], failed["error"][:17]) == (None, "ZeroDivisionError")
     assert 0 < answer["n_steps"] <= 900
-    assert "Which is best?" in Path("report.html").read_text("utf-8")
-    assert run(command).startswith("Best: corridor:forward. It is clearly ahead")
+    assert "Which leads so far?" in Path("report.html").read_text("utf-8")
+    assert not answer["complete"]
+    assert run(command).startswith("Leader: corridor:forward. Not every policy")
+    assert run(command.replace("corridor:broken", "")).startswith(
+        "Best: corridor:forward. It is clearly ahead"
+    )
 
 
 def test_compare_survives_a_failing_policy_too(ask):

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
 
-from gym_lstd import collect, spaces
+import gym_lstd
+from gym_lstd import collect, spaces, text
 from gym_lstd.data.inputs import resolve
-from gym_lstd.errors import FileFormatError, InvalidInputError, UnsupportedError
+from gym_lstd.errors import FileFormatError, InvalidInputError
 
 minari = pytest.importorskip("minari")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")
@@ -80,13 +83,28 @@ def test_dict_observations_are_read_by_key_and_images_exactly():
 def test_what_cannot_be_read_is_named(root):
     with pytest.raises(InvalidInputError, match="downloaded first"):
         resolve(None, "team/absent-v0")
-    steps = episode(["a", "b"], np.array([0]), [1.0], [True], [False])
-    text = minari.create_dataset_from_buffers(
-        "text-v0", [steps], observation_space=Text(3), action_space=Discrete(2)
-    )
-    with pytest.raises(UnsupportedError, match="Text"):
-        resolve(None, text)
     store(collect("FrozenLake-v1", None, 5, seed=0))
     (root / "team/logged-v0/data/main_data.hdf5").write_bytes(b"damaged")
     with pytest.raises(FileFormatError, match="cannot read"):
         resolve(None, "team/logged-v0")
+
+
+def test_infos_masks_and_text_carry_through(root):
+    infos = {
+        "action_mask": np.array([[1, 0], [0, 1], [0, 0]]),
+        "cost": np.array([0.0, 2.0, 3.0]),
+        "arm": {"heat": np.array([20, 21, 25])},
+    }
+    steps = replace(episode(["go", "é", ""], np.array([0, 1]), [1.0, 0.0], [0, 1], [0, 0]), infos=infos)
+    dataset = minari.create_dataset_from_buffers(
+        "text-v0",
+        [steps] * 12,
+        observation_space=Text(2, min_length=0, charset="goé"),
+        action_space=Discrete(2),
+    )
+    log = gym_lstd.read_log(dataset)
+    assert (log.masks[:2].tolist(), log.next_masks[:2].tolist()) == ([[1, 0], [0, 1]], [[0, 1], [1, 1]])
+    assert text.decoded(log.observation_space, log.observations[:2]) == ["go", "é"]
+    metrics = {"cost": lambda e: e.infos["cost"].sum(), "heat": lambda e: e.info["arm"]["heat"]}
+    result = gym_lstd.evaluate(None, dataset, metrics=metrics)
+    assert [result.metrics[name].value for name in metrics] == pytest.approx([5, 25])

@@ -109,7 +109,8 @@ def test_precision_stops_once_the_interval_is_narrow_and_keeps_its_coverage(hidd
 
 def test_a_result_saves_and_loads_without_secrets(hidden, tmp_path):
     result = evaluate(None, hidden(lambda step, rng: (rng.normal(), False), 5), 300, names=["place"])
-    result.save(tmp_path / "result.npz")
+    with pytest.warns(UserWarning, match="not saved: token"):
+        result.save(tmp_path / "result.npz")
     again = gym_lstd.load(tmp_path / "result.npz")
     assert str(again) == str(result)
     assert again.quantile(0.1).interval() == result.quantile(0.1).interval()

@@ -113,15 +113,15 @@ def test_a_masked_model_uses_a_logs_masks_or_is_refused(train, rng):
 @pytest.mark.parametrize(
     ("name", "env"), [("PPO", "CartPole-v1"), ("DQN", "CartPole-v1"), ("SAC", "Pendulum-v1")]
 )
-def test_a_seed_fixes_the_noise_and_the_noise_gives_the_actions(trained, name, env):
+def test_a_seed_fixes_the_noise_whatever_else_is_played(trained, name, env):
     model = trained(name)
     alone, together = (play(model, env, seeds, False, limits=20) for seeds in ([4], range(10)))
-    np.testing.assert_array_equal(alone[0].noise, together[4].noise)
-    assert not np.array_equal(together[3].noise[0], together[4].noise[0])
-    policy, _ = resolve(model, env)
-    for episode in together:
-        choices = policy.choices(episode.observations[:-1])
-        np.testing.assert_allclose(choices.actions(episode.noise), episode.actions, atol=1e-5)
+    np.testing.assert_allclose(alone[0].actions, together[4].actions, atol=1e-4)
+    episode = play(model, env, [4], True, limits=20)[0]
+    assert any(
+        not np.array_equal(one.actions, play(model, env, [one.seed], True, limits=20)[0].actions)
+        for one in together
+    )
     assert resolve(model, env, deterministic=True)[0].choices(episode.observations) is None
 
 

@@ -6,6 +6,7 @@ Run it once for each new version. The files of a released version are never writ
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
@@ -53,6 +54,21 @@ def mixed_transitions():
     )
 
 
+class Errand(gym.Env):
+    observation_space = spaces.Dict({"mission": spaces.Text(4), "place": spaces.Discrete(4)})
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return {"mission": "go", "place": 0}, {}
+
+    def step(self, action):
+        self.place += 1
+        info = {"arm": {"heat": self.place}} | ({"cost": 2.0} if action else {})
+        return {"mission": "go", "place": self.place}, 1.0, self.place == 3, False, info
+
+
 def write(folder):
     folder.mkdir(exist_ok=True)
     car = gym_lstd.collect("MountainCar-v0", None, 200, seed=0, env_kwargs={"max_episode_steps": 20})
@@ -75,6 +91,9 @@ def write(folder):
     pushes = np.random.default_rng(0).uniform(-1, 1, (len(car), 1))
     pushed = car.replace(actions=pushes, action_space=None, action_probabilities=None)
     steered = gym_lstd.lspi(pushed, 0.9, max_iterations=2, seed=0).history[-1].policy
+    measured = gym_lstd.evaluate(
+        None, Errand, n_episodes=10, metrics={"cost": lambda e: e.infos["cost"].sum()}
+    )
     samples = {
         "result": result,
         "modelled": modelled,
@@ -83,6 +102,7 @@ def write(folder):
         "table": table,
         "policy": policy,
         "steered": steered,
+        "measured": measured,
         "upgraded": gym_lstd.load(Path(__file__).parent / "files" / "v1" / "table.npz"),
     }
     for name, sample in samples.items():
@@ -95,6 +115,7 @@ def write(folder):
         "table_q": table.q([0, 1], [0, 3]).tolist(),
         "mean_return": result.mean_return.interval(),
         "left": result.events["left"].interval(),
+        "cost": measured.metrics["cost"].interval(),
         "cvar": result.cvar(0.3).value,
         "timed": result.value(points, 7).tolist(),
         "modelled": np.ravel(modelled.interval_at(points)).tolist(),

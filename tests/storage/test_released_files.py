@@ -46,6 +46,12 @@ def test_old_files_predict_what_they_did(version):
             np.ravel(modelled.interval_at(expected["points"])), expected["modelled"], rtol=1e-3
         )
         assert [len(episode) for episode in result.episodes] == [20] * 10
+    if version > 2:
+        measured = gym_lstd.load(folder / "measured.npz")
+        found["cost"] = measured.metrics["cost"].interval()
+        for episode in measured.episodes:
+            assert episode.infos["arm"]["heat"].tolist() == [1, 2, 3]
+            assert episode.infos["cost"].tolist() == [2 if action else None for action in episode.actions]
     for name, numbers in found.items():
         np.testing.assert_allclose(numbers, expected[name], rtol=1e-6, err_msg=name)
     assert "start value" in repr(value)

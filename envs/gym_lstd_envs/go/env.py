@@ -25,7 +25,7 @@ _STONES = {BLACK: (20, 20, 20), WHITE: (245, 245, 245)}
 
 class _RandomLegalMove(Policy):
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> IntArray:
-        legal = observations[..., LEGAL].reshape(len(observations), -1)
+        legal = np.asarray(observations)[..., LEGAL].reshape(len(observations), -1)
         return sample_actions(np.column_stack([legal, np.ones(len(legal))]), rng)
 
 
@@ -140,7 +140,9 @@ class GoEnv(gymnasium.Env[Any, Any]):
         if self._opponent is None:
             return True
         view = observe(self.game, self.game.to_play)
-        return self._try(self._opponent.act(view[None], self.np_random)[0], "The opponent's action")
+        return self._try(
+            np.asarray(self._opponent.act(view[None], self.np_random))[0], "The opponent's action"
+        )
 
     def _observe(self) -> tuple[NDArray[np.float32], dict[str, Any]]:
         observation = observe(self.game, self._colour)

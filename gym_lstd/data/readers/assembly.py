@@ -11,8 +11,8 @@ from gym_lstd.data.readers.guessing import Choice
 from gym_lstd.data.readers.roles import Roles, by_action, summarise
 from gym_lstd.data.readers.table import Table
 from gym_lstd.data.readers.timeline import Timeline
-from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions, tabular
+from gym_lstd.transitions.fields import Arguments
 from gym_lstd.transitions.layout import Marks, after, changes, rows_behind
 from gym_lstd.transitions.ordering import joins
 from gym_lstd.transitions.repairs import RESET_NOTE, Rows, reset_rows
@@ -20,7 +20,7 @@ from gym_lstd.transitions.repairs import RESET_NOTE, Rows, reset_rows
 _MOST_TEXT_BYTES = 50_000_000
 
 
-def assemble(line: Timeline, choice: Choice, stated: dict[str, Batch]) -> Transitions:
+def assemble(line: Timeline, choice: Choice, stated: Arguments) -> Transitions:
     """`stated` holds the arguments of `Transitions` that the user or the file gave."""
     table, roles, finals = line.table, choice.roles, line.finals
     acted = None if finals is None else ~finals
@@ -89,7 +89,7 @@ def assemble(line: Timeline, choice: Choice, stated: dict[str, Batch]) -> Transi
     return log
 
 
-def _steps_taken(line: Timeline, roles: Roles, acted: BoolArray | None) -> dict[str, Batch]:
+def _steps_taken(line: Timeline, roles: Roles, acted: BoolArray | None) -> Arguments:
     """The actions and rewards, and what goes with them."""
     table = line.table
     listed = [
@@ -147,7 +147,7 @@ def _matched(now: coding.Numbers, following: coding.Numbers, continues: BoolArra
     )
 
 
-def _without_resets(columns: dict[str, Batch], resets: IntArray) -> dict[str, Batch]:
+def _without_resets(columns: Arguments, resets: IntArray) -> Arguments:
     columns["next_known"][resets - 1] = True
     # However the table numbered these rows, an episode starts after each.
     starts = after(columns["terminated"] | columns["truncated"])

@@ -67,7 +67,8 @@ def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, 
         observed = [name for name in leaks.candidates(table, roles) if name not in later.values()]
 
     has_next = "next_observation" in roles or any(name in later for name in observed)
-    is_keyed = has_next or "episode" in roles or "environment" in roles
+    # Next observations join rows that take turns, unless a column of steps orders them first.
+    is_keyed = "episode" in roles or "environment" in roles or (has_next and "step" not in roles)
     turns = 1 if is_keyed else keys.count_taking_turns(table, observed)
     if turns > 1:
         table, roles["environment"] = keys.with_turns(table, turns), [keys.TURN]

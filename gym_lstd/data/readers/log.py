@@ -6,25 +6,19 @@ from pathlib import Path
 from typing import Literal, TypeAlias, overload
 
 from gym_lstd import storage
-from gym_lstd.checks import as_count
+from gym_lstd.checks import as_count, is_a
 from gym_lstd.data.buffer import ReplayBuffer
 from gym_lstd.data.readers.files import locate, require_replay_buffer
 from gym_lstd.data.readers.minari_dataset import read_minari
 from gym_lstd.data.readers.roles import Roles, as_roles
 from gym_lstd.errors import FileFormatError, InvalidInputError
-from gym_lstd.spaces import Batch, Space
+from gym_lstd.spaces import Space
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.fields import Arguments
 
 Columns: TypeAlias = str | Sequence[str] | None
 
 _LARGE_BYTES = 250_000_000
-
-
-def is_a(value: object, package: str, *names: str) -> bool:
-    """Whether `value` is of one of these classes of a package, which need not be installed."""
-    return any(
-        cls.__name__ in names and cls.__module__.partition(".")[0] == package for cls in type(value).__mro__
-    )
 
 
 @overload
@@ -95,7 +89,7 @@ def _paths(source: object) -> list[Path] | None:
 
 
 def _read(
-    source: object, given: Roles, stated: dict[str, Batch], text: tuple[str, str | None], stream: bool
+    source: object, given: Roles, stated: Arguments, text: tuple[str, str | None], stream: bool
 ) -> Iterator[Transitions]:
     paths = _paths(source)
     items = source if isinstance(source, list | tuple) and source else [source]
@@ -121,7 +115,7 @@ def _is_frame(source: object) -> bool:
 
 
 def _read_tables(
-    source: object, given: Roles, stated: dict[str, Batch], text: tuple[str, str | None], stream: bool
+    source: object, given: Roles, stated: Arguments, text: tuple[str, str | None], stream: bool
 ) -> Iterator[Transitions]:
     # Arrow is imported only by those who read a table.
     from gym_lstd.data.readers import assembly, guessing, streaming, tables, text_files
@@ -148,7 +142,7 @@ def _read_tables(
     yield log
 
 
-def _restated(log: Transitions, given: Roles, stated: dict[str, Batch]) -> Transitions:
+def _restated(log: Transitions, given: Roles, stated: Arguments) -> Transitions:
     if given:
         raise InvalidInputError(f"{next(iter(given))}= names a column, but this source is no table. Drop it.")
     return (log.replace(**stated) if stated else log).in_order()

@@ -28,8 +28,8 @@ from gym_lstd.data.readers.table import Table, stack
 from gym_lstd.data.readers.tables import as_one, count_numbers, from_files
 from gym_lstd.data.readers.text_files import TextOptions
 from gym_lstd.progress import progress_bar
-from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.fields import Arguments
 
 PART_BYTES = 40_000_000
 _COMPRESSION = 4
@@ -53,7 +53,7 @@ def size_in_memory(paths: list[Path]) -> int:
 
 
 def read_parts(
-    paths: list[Path], given: Roles, options: TextOptions, stated: dict[str, Batch]
+    paths: list[Path], given: Roles, options: TextOptions, stated: Arguments
 ) -> Iterator[Transitions]:
     count = max(-(-size_in_memory(paths) // PART_BYTES), 1)
     blocks = from_files(paths, given, options, PART_BYTES)

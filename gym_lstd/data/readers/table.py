@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.data.readers import cells
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.spaces import Batch
+from gym_lstd.transitions.fields import Arguments
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Table:
     first_rows: tuple[int, ...] = (0,)
     rows: IntArray | None = None
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    stated: dict[str, Batch] = field(default_factory=dict)
+    stated: Arguments = field(default_factory=dict)
     domains: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     decimal: str | None = None
     _columns: dict[str, Column] = field(default_factory=dict, init=False)

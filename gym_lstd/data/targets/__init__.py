@@ -1,6 +1,7 @@
 """Targets in the terms of a log's table: a rule over its columns, a classifier, or columns of actions."""
 
-from gym_lstd.data.sources import Source, is_a
+from gym_lstd.checks import is_a
+from gym_lstd.data.sources import Source
 from gym_lstd.data.targets.classifiers import ClassifierPolicy
 from gym_lstd.data.targets.columns import from_columns, may_name_columns
 from gym_lstd.data.targets.rules import from_rule

@@ -11,7 +11,7 @@ from gym_lstd.data.targets.terms import Terms
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.policies import Policy
 from gym_lstd.policies.callables import checked_actions
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import Array, Batch
 from gym_lstd.transitions import Transitions
 from gym_lstd.transitions.tabular import flattened
 
@@ -33,7 +33,7 @@ class ClassifierPolicy(Policy):
                 f"{width}: {summarise(log.names or observed)}. Fit it on a DataFrame or log.observations."
             )
 
-    def _columns(self, observations: Batch) -> dict[str, Batch]:
+    def _columns(self, observations: Batch) -> dict[str, Array]:
         """With each category also as the 0/1 columns of pandas.get_dummies."""
         columns = self._terms.columns(observations)
         dummies = {

@@ -15,7 +15,7 @@ from gym_lstd.data.readers.roles import by_action, summarise
 from gym_lstd.data.targets.terms import Terms
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.policies import Policy, sample_actions
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import Array, Batch
 from gym_lstd.transitions import Transitions
 from gym_lstd.transitions.ordering import coordinates, spread
 
@@ -53,8 +53,9 @@ def from_columns(given: str | Sequence[str], log: Transitions) -> Policy | None:
     return ColumnPolicy(by_action(names, log.action_labels), log)
 
 
-def _columns(log: Transitions) -> dict[str, Batch]:
-    return {**Terms(log).columns(log.observations), **log.extras}
+def _columns(log: Transitions) -> dict[str, Array]:
+    spare = {name: column for name, column in log.extras.items() if isinstance(column, np.ndarray)}
+    return Terms(log).columns(log.observations) | spare
 
 
 class ColumnPolicy(Policy):
@@ -72,7 +73,7 @@ class ColumnPolicy(Policy):
         columns, space, label = _columns(batch), self.action_space, f"Column {summarise(self.names)}"
         values = np.column_stack([columns[name] for name in self.names])
         if values.shape[1] == 1 and isinstance(space, Discrete):
-            actions = spaces.as_batch(Terms(batch).codes(values[:, 0]), space, label)
+            actions = np.asarray(spaces.as_batch(Terms(batch).codes(values[:, 0]), space, label))
             return np.asarray(actions[:, np.newaxis] == space.start + np.arange(space.n), dtype=np.float64)
         if not isinstance(space, Discrete):
             return np.asarray(spaces.as_batch(values, space, label), dtype=np.float64)
@@ -105,7 +106,7 @@ class ColumnPolicy(Policy):
 
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
         if isinstance(self.action_space, Discrete):
-            return self.action_space.start + sample_actions(self._nearest(observations), rng)
+            return sample_actions(self._nearest(observations), rng) + int(self.action_space.start)
         return self._nearest(observations)
 
     def probabilities(self, observations: Batch, masks: BoolArray | None = None) -> FloatArray | None:

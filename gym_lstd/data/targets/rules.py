@@ -12,7 +12,7 @@ from gym_lstd.data.targets.terms import Terms
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.policies import FunctionPolicy, Policy
 from gym_lstd.policies.callables import checked_actions
-from gym_lstd.spaces import Batch, Item
+from gym_lstd.spaces import Array, Batch, Item
 from gym_lstd.transitions import Transitions
 
 _PROBES = 8
@@ -58,7 +58,7 @@ class RulePolicy(FunctionPolicy):
         return checked_actions(actions, self.action_space, len(actions))
 
     def act_on_item(self, observation: Item, mask: BoolArray | None) -> Item:
-        batch = spaces.map_batch(lambda part: np.asarray(part)[np.newaxis], observation)
+        batch = spaces.batch_of_one(observation)
         return self._terms.code(next(self.answers(batch)))
 
     def answers(self, observations: Batch) -> Iterator[Item]:
@@ -71,7 +71,7 @@ class RulePolicy(FunctionPolicy):
         except UnobservedError as error:
             raise UnobservedError(self._terms.missing(error.args[0], list(columns))) from None
 
-    def _cells(self, name: str, values: Batch) -> list[Item]:
+    def _cells(self, name: str, values: Array) -> list[Item]:
         """Whole numbers are given as integers, as the table had them."""
         is_whole = name in self._whole and (values == np.round(values)).all()
         return list((values.astype(np.int64) if is_whole else values).tolist())
@@ -108,7 +108,10 @@ def from_rule(function: Rule, log: Transitions) -> Policy:
                     if isinstance(way, RulePolicy)
                     else map(function, spaces.iterate(sample))
                 )
-                if all(sum(map(np.size, spaces.leaves(answer))) == width for answer in answers):
+                if all(
+                    sum(part.size for part in spaces.leaves(spaces.batch_of_one(answer))) == width
+                    for answer in answers
+                ):
                     return way
             except UnobservedError as error:
                 unobserved = error

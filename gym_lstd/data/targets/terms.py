@@ -1,13 +1,14 @@
 """Between a log's arrays and the names and labels in which its user thinks."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gym_lstd.data.readers.roles import summarise
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import Array, Batch, Item
 from gym_lstd.transitions import Transitions
 from gym_lstd.transitions.tabular import observed_columns
 
@@ -21,13 +22,13 @@ class Terms:
         self._codes = {label: code for code, label in enumerate(log.action_labels or ())}
         self._takes_codes = not all(label.isdigit() for label in self._codes)
 
-    def columns(self, observations: Batch) -> dict[str, Batch]:
+    def columns(self, observations: Batch) -> dict[str, Array]:
         return observed_columns(observations, self.names, self.categories)
 
-    def code(self, action: object) -> object:
+    def code(self, action: Item | str) -> Item:
         """An action as the log holds it, from its label."""
         if not self._codes:
-            return action
+            return cast(Item, action)  # checked against the space by whoever takes it
         label = str(int(action)) if isinstance(action, float) and action.is_integer() else str(action)
         if label in self._codes:
             return self._codes[label]

@@ -83,9 +83,12 @@ def _entry_names(label: str, shape: tuple[int, ...]) -> list[str]:
 
 def _arrays(batch: Batch, space: Space) -> Iterator[NDArray[np.generic]]:
     """The arrays of a batch in the order of the space, whatever the order of its own keys."""
-    if isinstance(space, gym_spaces.Dict | gym_spaces.Tuple):
-        for key, part in space.items() if isinstance(space, gym_spaces.Dict) else enumerate(space):
+    if isinstance(space, gym_spaces.Dict) and isinstance(batch, dict):
+        for key, part in space.items():
             yield from _arrays(batch[key], part)
+    elif isinstance(space, gym_spaces.Tuple) and isinstance(batch, tuple):
+        for arrays, part in zip(batch, space, strict=True):
+            yield from _arrays(arrays, part)
     else:
         yield np.asarray(batch)
 

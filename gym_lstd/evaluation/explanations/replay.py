@@ -3,21 +3,24 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from itertools import count
+from typing import TYPE_CHECKING, TypeAlias
 
 import gymnasium as gym
 import numpy as np
 
-from gym_lstd import spaces
 from gym_lstd.data.episodes import Episode
+from gym_lstd.data.pool import Pool
 from gym_lstd.data.recipe import make_recipe
+from gym_lstd.data.replaying import replayed
+from gym_lstd.data.stepping import SingleEnv
+from gym_lstd.data.text import with_text_as_bytes
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.storage.files import FilePath, replacing, require_writable
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-SingleEnv: TypeAlias = gym.Env[Any, Any]
 ReplaySource: TypeAlias = str | SingleEnv
 
 _MAX_FRAMES = 300
@@ -53,13 +56,13 @@ def replay(
         stride = -(-len(episode) // _MAX_FRAMES)
         # Counting back from the end keeps the last frame, which shows the failure.
         filmed = range(0) if path is None else range(len(episode), -1, -stride)
-        info, frames = _played(episode, env, filmed)
+        again, frames = _played(episode, episode.seed, env, filmed)
         milliseconds = 1000 * stride / (env.metadata.get("render_fps") or 30)
     if path is not None:
         durations = [max(milliseconds, _SHORTEST_FRAME_MS)] * (len(frames) - 1) + [_LAST_FRAME_MS]
         with replacing(path) as file:
             frames[0].save(file, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
-    return replace(episode, info=info)
+    return replace(episode, info=again.info, infos=again.infos)
 
 
 def _made(env_id: str, env_kwargs: Mapping[str, object], n_steps: int, filmed: bool) -> SingleEnv:
@@ -72,21 +75,26 @@ def _made(env_id: str, env_kwargs: Mapping[str, object], n_steps: int, filmed: b
     return env
 
 
-def _played(episode: Episode, env: SingleEnv, filmed: range) -> tuple[dict[str, object], list["Image"]]:
-    _, info = env.reset(seed=episode.seed)
-    frames = [_frame(env)] if 0 in filmed else []
-    for step, action in enumerate(spaces.iterate(episode.actions), start=1):
-        _, reward, terminated, _, info = env.step(action)
-        same_reward = np.isclose(float(reward), episode.rewards[step - 1], rtol=1e-4, atol=1e-6)
-        if not same_reward or (terminated and step < len(episode)):
-            raise UnsupportedError(
-                f"The replay leaves the recorded episode at step {step}. Pass the environment that was "
-                "evaluated, with the same wrappers and env_kwargs. All its randomness must come from the "
-                "seed given to reset."
-            )
-        if step in filmed:
+def _played(episode: Episode, seed: int, env: SingleEnv, filmed: range) -> tuple[Episode, list["Image"]]:
+    frames, steps = [], count()
+
+    def watch() -> None:
+        if next(steps) in filmed:
             frames.append(_frame(env))
-    return info, frames
+
+    with Pool(with_text_as_bytes(env), monitored=True) as pool:
+        played = replayed(pool, episode, seed, len(episode), watch)
+        played.raise_error()
+        watch()
+    again = played.episodes[0]
+    same = np.isclose(again.rewards, episode.rewards[: len(again)], rtol=1e-4, atol=1e-6)
+    if len(again) < len(episode) or not same.all():
+        raise UnsupportedError(
+            f"The replay leaves the recorded episode at step {np.append(same[:-1], False).argmin() + 1}. "
+            "Pass the environment that was evaluated, with the same wrappers and env_kwargs. All its "
+            "randomness must come from the seed given to reset."
+        )
+    return again, frames
 
 
 def _frame(env: SingleEnv) -> "Image":

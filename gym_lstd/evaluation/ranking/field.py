@@ -1,7 +1,6 @@
 """The policies to be ranked, by name, and those among them that have failed."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import TypeAlias
 
 from gym_lstd.errors import GymLSTDError, InvalidInputError, UnsupportedError
 from gym_lstd.evaluation.ranking.result import Ranked
+from gym_lstd.evaluation.result import Evaluation
 from gym_lstd.policies import PolicyLike
 from gym_lstd.redaction import without_secrets
 
@@ -37,7 +37,7 @@ class Field:
         if not self.policies:
             name, error = next(iter(self._errors.items()))
             kind = InvalidInputError if isinstance(error, InvalidInputError) else UnsupportedError
-            raise kind(f"Every policy failed. The first was {name}: {self._message(error)}") from (
+            raise kind(f"Every policy failed. The first was {name}: {self.message(error)}") from (
                 None if self._env_kwargs else error  # a traceback might show a secret among them
             )
 
@@ -49,15 +49,14 @@ class Field:
         except Exception as error:  # users' policies can raise anything
             self.fail(name, error)
 
-    def failures(self) -> list[Ranked]:
-        """The policies that failed. A warning names them too, for those who look only at the best."""
-        failed = [Ranked(name, error=self._message(error)) for name, error in self._errors.items()]
-        if failed:
-            names = ", ".join(one.name for one in failed)
-            warnings.warn(f"Not ranked, because they failed: {names}. {failed[0]}", stacklevel=3)
-        return failed
+    def failures(self, evaluations: Mapping[str, Evaluation]) -> list[Ranked]:
+        """The policies that failed, each with the evaluation of the episodes that it had finished."""
+        return [
+            Ranked(name, evaluation=evaluations.get(name), error=self.message(error))
+            for name, error in self._errors.items()
+        ]
 
-    def _message(self, error: Exception) -> str:
+    def message(self, error: Exception) -> str:
         text = str(error) if isinstance(error, GymLSTDError) else f"{type(error).__name__}: {error}"
         return without_secrets(text, self._env_kwargs)
 

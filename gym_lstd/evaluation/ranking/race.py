@@ -5,7 +5,7 @@ improvement on the leader is greatest for the steps that it would take to learn 
 for good, so one that began unluckily can come back.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.evaluation.ranking.standings import Standings
 
 Played: TypeAlias = tuple[FloatArray, IntArray] | None
-"""The returns and lengths of some episodes, or None if the policy failed."""
+"""The returns of the episodes that were finished and the lengths of all, or None if the policy failed."""
 
 Play: TypeAlias = Callable[[Mapping[int, range]], Mapping[int, Played]]
 """Plays each of some policies on these places in the sequence of seeds."""
@@ -33,19 +33,29 @@ class Race:
 
     Args:
         limits: the most steps of each policy's episodes.
+        open_ended: the policies whose limit is only our guard, and may be far above any episode's length.
+            When it no longer fits, one of their episodes is begun if their longest so far would. `play` must
+            stop it once `left` is spent.
 
     Attributes:
         returns: those of each policy that has not failed.
     """
 
-    def __init__(self, limits: Sequence[int], budget: int, play: Play) -> None:
+    def __init__(
+        self, limits: Sequence[int], budget: int, play: Play, open_ended: Collection[int] = ()
+    ) -> None:
+        self._longest = dict.fromkeys(open_ended, 0)
         self._limits, self._budget, self._play = limits, budget, play
         self.returns = {index: np.zeros(0) for index in range(len(limits))}
         self._steps = dict.fromkeys(self.returns, 0)
         self.left = budget
 
+    def start(self) -> bool:
+        """One episode for each. False if the budget ends first."""
+        return self._reach(dict.fromkeys(self.returns, 1))
+
     def run(self) -> None:
-        if not self._reach(dict.fromkeys(self.returns, 1)):
+        if not self.start():
             return
         # One episode can be a policy's worst, so each gets a second if a third of the budget remains then.
         fewest = 2 if 3 * (self._budget - self.left) <= self._budget else 1
@@ -89,17 +99,23 @@ class Race:
             for index, goal in goals.items()
             if index in self.returns and goal > len(self.returns[index])
         }:
-            if not (wave := self._safe_wave(owed)):
+            if not (wave := self._safe_wave(owed) or self._likely_episode(owed)):
                 return False
             for index, played in self._play(wave).items():
                 if played is None:
-                    self.left -= len(wave[index]) * self._limits[index]
+                    self.left = max(self.left - len(wave[index]) * self._limits[index], 0)
                     del self.returns[index]
                 else:
                     self.returns[index] = np.append(self.returns[index], played[0])
                     self._steps[index] += int(played[1].sum())
-                    self.left -= int(played[1].sum())
+                    self.left = max(self.left - int(played[1].sum()), 0)
+                    if index in self._longest:
+                        self._longest[index] = int(played[1].max(initial=self._longest[index]))
         return True
+
+    def _likely_episode(self, owed: Mapping[int, int]) -> dict[int, range]:
+        fitting = [index for index in owed if 0 < self._longest.get(index, 0) <= self.left]
+        return {index: range(len(self.returns[index]), len(self.returns[index]) + 1) for index in fitting[:1]}
 
     def _safe_wave(self, owed: Mapping[int, int]) -> dict[int, range]:
         """As many of the episodes owed as are sure to fit, shared out in proportion."""

@@ -9,6 +9,8 @@ from gym_lstd.evaluation.intervals import Estimate, checked_level
 from gym_lstd.evaluation.result import Evaluation
 from gym_lstd.evaluation.value_function import ValueFunction
 
+INCOMPLETE = "Not every policy was played to the end, so the leader may not be the one to choose."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simultaneous(Estimate):
@@ -26,7 +28,7 @@ class Simultaneous(Estimate):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ranked:
-    """One policy's place. One that failed has only its name and its error.
+    """One policy's place. One that failed has only its name, its error and any `evaluation`.
 
     Attributes:
         mean_return: from `rank`. The intervals of all the policies hold together.
@@ -70,7 +72,7 @@ class Ranked:
         if self.behind is None:
             return f"{self.name}: {self.score}"
         tie = ", which may be no gap" if self.tied else ""
-        return f"{self.name}: {self.score}, behind the best by {self.behind}{tie}"
+        return f"{self.name}: {self.score}, behind the first by {self.behind}{tie}"
 
 
 class Ranking(Displayed, list[Ranked]):
@@ -79,23 +81,38 @@ class Ranking(Displayed, list[Ranked]):
     Attributes:
         n_steps: the steps that were played in all; None for a log, and from `compare`.
         notes: how the policies were evaluated.
+        complete: whether every policy was ranked and the run came to its end. If not, the first entry only
+            leads those that were ranked, and is not known to be the best.
     """
 
-    def __init__(self, entries: Iterable[Ranked] = (), n_steps: int | None = None, notes: Sequence[str] = ()):
+    def __init__(
+        self,
+        entries: Iterable[Ranked] = (),
+        n_steps: int | None = None,
+        notes: Sequence[str] = (),
+        complete: bool = True,
+    ):
         super().__init__(entries)
-        self.n_steps, self.notes = n_steps, list(notes)
+        self.n_steps, self.notes, self.complete = n_steps, list(notes), complete
 
     def card(self) -> Card:
-        played = self.n_steps is not None
+        played, first = self.n_steps is not None, "best" if self.complete else "leads"
         rows = []
         for one in self:
             if one.score is not None:
                 episodes = [f"{one.evaluation.settings['n_episodes']:,}"] if played and one.evaluation else []
-                verdict = "best" if one.behind is None else "tied" if one.tied else "behind"
+                verdict = first if one.behind is None else "tied" if one.tied else "behind"
                 rows.append([one.name, _in_brief(one.score), _in_brief(one.behind), *episodes, verdict])
         score = "mean return" if any(one.mean_return for one in self) else "value"
-        header = ["policy", f"{score} (95%)", "behind the best (95%)", *["episodes"] * played, ""]
+        header = [
+            "policy",
+            f"{score} (95%)",
+            f"behind the {'best' if self.complete else 'leader'} (95%)",
+            *["episodes"] * played,
+            "",
+        ]
         notes = [*self.notes, *(repr(one) for one in self if one.error is not None)]
+        notes += [] if self.complete else [INCOMPLETE]
         title = f"{len(self):,} policies" + (f", ranked in {self.n_steps:,} steps" if played else "")
         return Card(title, rows, header, notes)
 

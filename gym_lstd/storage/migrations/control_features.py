@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.features import FeatureMap, Flatten
-from gym_lstd.spaces import Batch
+from gym_lstd.spaces import BatchLike
 
 _LOWEST_EXPONENT = -40.0
 
@@ -39,7 +39,7 @@ class ControlFeatures(FeatureMap):
         exponents = np.vstack([-0.5 * self.precisions.T, pull.T, -0.5 * (pull * self.centres).sum(axis=1)])
         return np.pad(exponents, ((0, 0), (self.centres.shape[1] + self.pairs.shape[1], 0)))
 
-    def __call__(self, observations: Batch) -> FloatArray:
+    def __call__(self, observations: BatchLike) -> FloatArray:
         x = (self.coordinates(observations) - self.mean) / self.spread
         plain = np.hstack([x, x[:, self.pairs[0]] * x[:, self.pairs[1]]])
         phi = np.hstack([x * x, x, np.ones((len(x), 1))]) @ self._exponents

@@ -1,14 +1,17 @@
 """Events and risk, read from imagined episodes where the logger's own show that these can be trusted."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.data.episodes import Episode
 from gym_lstd.errors import GymLSTDError
-from gym_lstd.evaluation.answer import Answer, Events
-from gym_lstd.evaluation.events import outcomes_of
+from gym_lstd.evaluation.answer import Answer
 from gym_lstd.evaluation.intervals import Estimate, units_of
+from gym_lstd.evaluation.measures import Measures
 from gym_lstd.evaluation.methods.off_policy.imagination import Imagined
 from gym_lstd.evaluation.recording import Recording
 from gym_lstd.evaluation.risk import Distribution
@@ -18,6 +21,7 @@ _MOST_EPISODES = 4000
 _CHANCE = 3.0  # standard errors
 _SLACK = 0.02
 _FEW_RETURNS = 10
+_NEEDS_INFO = "It needs an episode's info, which a model lacks. Define it on observations or rewards."
 _SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _BLUR = 0.1  # in standard deviations of a return
 
@@ -43,25 +47,48 @@ class Stories:
         """How many real episodes of the target the answer is worth."""
         return float(min(self.start.freedom + 1, len(self.logger.episodes)))
 
-    def rate(self, name: str, events: Events) -> Estimate | str:
+    def rate(self, name: str, event: Callable[[Episode], object]) -> Estimate | str:
         """How often an event happens, or why that cannot be told."""
         real = self.logger.events[name]
         if isinstance(real, str):
             return real
         try:
-            happened, replayed = (self._outcomes(each, name, events) for each in (self.target, self.replayed))
+            happened, replayed = (Measures({name: event}).outcomes(each)[name] for each in self._episodes)
         except (KeyError, GymLSTDError):
-            return "It needs an episode's info, which a model lacks. Define it on observations or rewards."
+            return _NEEDS_INFO
         if not _agree(real.value, len(self.logger.episodes), float(replayed.mean()), len(replayed)):
             return (
                 f"It happens in {real.value:.0%} of the logged episodes, and in {replayed.mean():.0%} of the "
                 "model's imitations of them. Run the policy to measure it."
             )
-        rate, members = float(happened.mean()), self.target.members[self._chosen(self.target)]
-        rates = np.bincount(members, happened) / np.bincount(members).clip(1)
-        doubt = rate * (1 - rate) * (1 / self._count + 1 / len(happened)) + self.uncovered**2
-        estimate = Estimate.exactly(rate, doubt + (rates.var(ddof=1) if len(rates) > 1 else 0.0))
-        return replace(estimate, freedom=self._count - 1).as_rate()
+        return self._imagined_mean(happened.astype(np.float64), span=1.0).as_rate()
+
+    def mean(self, name: str, metric: Callable[[Episode], object]) -> Estimate | str:
+        """The mean of a metric, or why it cannot be told."""
+        real = self.logger.metrics[name]
+        if isinstance(real, str):
+            return real
+        try:
+            amounts, replayed = (Measures({}, {name: metric}).amounts(each)[name] for each in self._episodes)
+        except (KeyError, GymLSTDError):
+            return _NEEDS_INFO
+        miss = real - Estimate.of(replayed, units_of(replayed, count=len(replayed)))
+        if abs(miss.value) > _CHANCE * miss.standard_error + 1e-9 * abs(real.value):
+            return (
+                f"It averages {real.value:.4g} in the logged episodes, and {replayed.mean():.4g} in the "
+                "model's imitations of them. Run the policy to measure it."
+            )
+        return self._imagined_mean(amounts, float(np.ptp(np.append(amounts, replayed))))
+
+    def _imagined_mean(self, values: FloatArray, span: float) -> Estimate:
+        """Steps unlike the log's may move it by their share of `span`."""
+        members = self.target.members[self._chosen(self.target)]
+        means = np.bincount(members, values) / np.bincount(members).clip(1)
+        doubt = values.var() * (1 / self._count + 1 / len(values)) + (self.uncovered * span) ** 2
+        estimate = Estimate.exactly(
+            float(values.mean()), doubt + (means.var(ddof=1) if len(means) > 1 else 0.0)
+        )
+        return replace(estimate, freedom=self._count - 1)
 
     def distribution(self) -> Distribution | str:
         """That of the target's returns, or why it cannot be told."""
@@ -96,7 +123,11 @@ class Stories:
     def _chosen(imagined: Imagined) -> BoolArray:
         return np.asarray(np.random.default_rng(0).permutation(len(imagined.origins)) < _MOST_EPISODES)
 
-    def _outcomes(self, imagined: Imagined, name: str, events: Events) -> BoolArray:
+    @cached_property
+    def _episodes(self) -> tuple[Recording, Recording]:
+        return self._recording(self.target), self._recording(self.replayed)
+
+    def _recording(self, imagined: Imagined) -> Recording:
         rows = imagined.rows[self._chosen(imagined)[imagined.rows.episodes]]
         batch = Transitions(
             *(rows.observations, rows.actions, rows.rewards, rows.next_observations, rows.terminated),
@@ -107,7 +138,7 @@ class Stories:
             observation_space=self.log.observation_space,
             action_space=self.log.action_space,
         )
-        return outcomes_of(Recording(batch, np.flatnonzero(rows.lasts)), {name: events[name]})[name]
+        return Recording(batch, np.flatnonzero(rows.lasts))
 
 
 def _drawn_returns(imagined: Imagined) -> FloatArray:

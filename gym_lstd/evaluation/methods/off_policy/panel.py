@@ -108,8 +108,8 @@ class Panel:
         if not isinstance(log.observation_space, Discrete):
             return False
         rows = self._rng(0).permutation(np.flatnonzero(log.has_target))[:_ROWS_FOR_LABELS]
-        causes = as_matrix((log.observations[rows], log.actions[rows]))
-        changes = (log.next_observations - log.observations) * log.next_known
+        causes = as_matrix(spaces.take((log.observations, log.actions), rows))
+        changes = (np.asarray(log.next_observations) - np.asarray(log.observations)) * log.next_known
         effects = as_matrix((changes[rows], log.rewards[rows], log.terminated[rows]))
         return bool(find_labels(causes, np.array([True, False]), effects)[0])
 

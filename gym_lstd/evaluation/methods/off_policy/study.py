@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.evaluation.answer import Answer
 from gym_lstd.evaluation.diagnostics import TRUSTED_UNCOVERED
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting import FitOptions
 from gym_lstd.evaluation.fitting.sample import Sample, row_units
+from gym_lstd.evaluation.measures import Measures
 from gym_lstd.evaluation.methods.off_policy import guides
 from gym_lstd.evaluation.methods.off_policy.blending import conflict
 from gym_lstd.evaluation.methods.off_policy.episodes import Stories
@@ -34,17 +35,17 @@ class Study:
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self._seed)
 
-    def logger(self, estimand: Estimand, events: Events | None) -> Answer:
+    def logger(self, estimand: Estimand, measures: Measures | None) -> Answer:
         """What the policy that made the log is worth."""
-        tally = Tally(estimand, events, self.options, self._rng())
+        tally = Tally(estimand, measures, self.options, self._rng())
         tally.add(self.log, self.units)
         return tally.answer()
 
-    def answer(self, target: Policy, estimand: Estimand, events: Events | None) -> Answer:
-        """With `events=None` only a value is wanted, and no gain, events or risk."""
+    def answer(self, target: Policy, estimand: Estimand, measures: Measures | None) -> Answer:
+        """With `measures=None` only a value is wanted, and no gain, events or risk."""
         require_memoryless(target, self.log, self._rng())
         if self._is_logger(target, estimand):
-            own = self.logger(estimand, events)
+            own = self.logger(estimand, measures)
             return replace(own, gain=own.start and own.start - own.start)
         with progress_setting(self.options.progress):
             opinion = self._with_weighting(self._panel.opinion(target, estimand), target, estimand)
@@ -56,16 +57,21 @@ class Study:
             alternatives=opinion.alternatives,
             off_policy=True,
         )
-        if events is None or opinion.start is None:
+        if measures is None or opinion.start is None:
             return answer
-        logger = self.logger(estimand, events)
+        logger = self.logger(estimand, measures)
         gain = logger.start and opinion.start - logger.start
         answer = replace(answer, average=logger.average, gain=gain, episodes=logger.episodes)
         stories = self._stories(opinion, logger)
         if isinstance(stories, str):
-            return replace(answer, events=dict.fromkeys(events, stories), distribution=stories)
-        rates = {name: stories.rate(name, events) for name in events}
-        return replace(answer, events=rates, distribution=stories.distribution())
+            events, metrics = (
+                dict.fromkeys(measures.events, stories),
+                dict.fromkeys(measures.metrics, stories),
+            )
+            return replace(answer, events=events, metrics=metrics, distribution=stories)
+        rates = {name: stories.rate(name, event) for name, event in measures.events.items()}
+        means = {name: stories.mean(name, metric) for name, metric in measures.metrics.items()}
+        return replace(answer, events=rates, metrics=means, distribution=stories.distribution())
 
     def _is_logger(self, target: Policy, estimand: Estimand) -> bool:
         """Whether the target is sure to take every action in the log."""

@@ -8,13 +8,16 @@ import numpy as np
 
 from gym_lstd.checks import IntArray
 from gym_lstd.data.episodes import Episode, to_transitions
+from gym_lstd.data.independence import IndependenceCheck
 from gym_lstd.data.runner import Runner
 from gym_lstd.errors import UnsupportedError
-from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.evaluation.answer import Answer
+from gym_lstd.evaluation.budget import Budget
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.extremes import FEW_EPISODES
 from gym_lstd.evaluation.fitting import FitOptions
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.measures import Measures
 from gym_lstd.evaluation.methods.on_policy.controls import SEEDS, with_controls
 from gym_lstd.evaluation.methods.on_policy.steps import StepWeights
 from gym_lstd.evaluation.methods.on_policy.tally import Tally
@@ -24,7 +27,8 @@ from gym_lstd.progress import progress_bar
 
 _ENDLESS = 50_000  # steps of one episode, or ten times those asked for
 _WANTED_EPISODES = 20
-_FEWEST_BEFORE_STOPPING = 30
+_STEPS_PER_ROUND = 50_000
+_FEWEST_BEFORE_STOPPING = 300  # by the rule of three, enough to show a kind of episode that is 1 in 100
 _PLAYED_OUT = 2  # episodes that a discount does not cut short
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -40,35 +44,64 @@ class Trial:
         runner: Runner,
         policy: Policy,
         estimand: Estimand,
-        events: Events | None,
+        measures: Measures | None,
         options: FitOptions,
         rng: np.random.Generator,
-        names: Sequence[str] | None = None,
+        names: Sequence[str] | None,
+        check: IndependenceCheck,
     ) -> None:
+        self.check = check
         self.runner, self.policy, self.names, self.progress = runner, policy, names, options.progress
         self.estimand = estimand.under(runner.time_limit)
         self._seeding, controls, fitting = rng.spawn(3)
         self._controls_seed, self._budgeted = int(controls.integers(2**62)), False
         self._phase = self._seeding.random()
-        self._tally = Tally(self.estimand, events, options, fitting, policy)
+        self._tally = Tally(self.estimand, measures, options, fitting, policy)
         self._episodes: list[Episode] = []
         self._units: list[int] = []
         self._shard_rows = shard_rows(runner.observation_space)
+        self._sharpens = True
         self.n_steps = self.n_episodes = 0
 
     def play(self, seeds: Sequence[int], budget: int) -> list[Episode]:
         """Play one episode from each seed. `budget` is the steps that the whole trial is meant to take."""
-        episodes = self.runner.play(seeds, self._limits(len(seeds), budget))
+        if sum(map(len, self._episodes)) >= self._shard_rows:
+            self._add_to(self._tally, self._sharpens)
+            self._episodes, self._units = [], []
+        played = self.check.attempt(self.runner, seeds, self._limits(len(seeds), budget))
+        episodes = played.in_order()
+        self.count_in([seeds[number] for number in sorted(played.episodes)], episodes)
+        played.raise_error()
         if math.isinf(self.estimand.discounted_steps()):
             _require_endings(episodes, max(10 * budget, _ENDLESS))
-        self.count_in(seeds, episodes)
         return episodes
+
+    def run(self, budget: Budget) -> Answer | None:
+        """Play as much as is asked. None if episodes may have repeated each other, and will not do."""
+        # Chosen seeds need not be typical, so other resets say nothing of their luck.
+        answer, self._sharpens = None, budget.seeds is None
+        if budget.precision is not None:
+            answer = self.narrow_to(budget.precision, budget.steps)
+        elif count := budget.n_episodes or len(budget.seeds or ()):
+            self.play_all(
+                budget.seeds or self._seeding.choice(SEEDS, count, replace=False).tolist(), budget.steps
+            )
+        else:
+            self.spend(budget.steps)
+        if not self.check.confirm(self.runner):
+            return None
+        return answer or self.answer(self._sharpens)
+
+    def play_all(self, seeds: Sequence[int], budget: int) -> None:
+        """In rounds of about a shard, so that the episodes held at once stay few."""
+        with progress_bar("Playing episodes", len(seeds), self.progress) as bar:
+            while (done := self.n_episodes) < len(seeds):
+                length = self.n_steps / done if done else self.estimand.horizon or _ENDLESS
+                count = max(int(min(self._shard_rows, _STEPS_PER_ROUND) / length), self.runner.width)
+                bar.update(len(self.play(seeds[done : done + count], budget)))
 
     def count_in(self, seeds: Sequence[int], episodes: Sequence[Episode]) -> None:
         """Take in the episodes that were played from these seeds."""
-        if sum(map(len, self._episodes)) >= self._shard_rows:
-            self._add_to(self._tally, sharpen=True)
-            self._episodes, self._units = [], []
         self._episodes += episodes
         self._units += seeds
         self.n_steps += sum(map(len, episodes))
@@ -85,13 +118,16 @@ class Trial:
     def narrow_to(self, width: float, most_steps: int) -> Answer:
         """Play until the 95% interval is no wider than `width`, or `most_steps` are spent.
 
-        Stopping at the first narrow interval would favour samples that happen to agree. So there are few
-        looks, the first comes after many episodes, and each aims past the mark (Stein, 1945; Hall, 1981).
+        Stopping at the first narrow interval would favour samples that happen to agree, and above all those
+        that have yet to meet a rare, costly episode. So there are few looks, the first comes after many
+        episodes, and each aims past the mark (Stein, 1945; Hall, 1981).
         """
-        self.spend(min(1000, most_steps), most_steps)
-        goal = max(self.n_steps * _FEWEST_BEFORE_STOPPING / self.n_episodes, self.n_steps)
+        goal = 1000.0
         while True:
             self.spend(int(min(goal, most_steps)), most_steps)
+            if self.n_episodes < _FEWEST_BEFORE_STOPPING and goal < most_steps:
+                goal = self.n_steps * (_FEWEST_BEFORE_STOPPING + 1) / self.n_episodes
+                continue
             answer = self.answer()
             assert answer.start is not None
             low, high = answer.start.interval()
@@ -110,7 +146,17 @@ class Trial:
         self._add_to(tally, sharpen)
         return tally.answer()
 
+    def answer_so_far(self) -> Answer:
+        """After an error, which may have been that of an event or a metric."""
+        try:
+            return self.answer(sharpen=False)
+        except Exception:  # users' functions can raise anything
+            self._tally.measures = self._tally.measures and Measures()
+            return self.answer(sharpen=False)
+
     def _add_to(self, tally: Tally, sharpen: bool) -> None:
+        if not self._episodes:
+            return
         runner = self.runner
         batch = to_transitions(
             self._episodes, runner.observation_space, runner.action_space, names=self.names

@@ -4,19 +4,20 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.data.episodes import Episode
-from gym_lstd.evaluation.answer import Answer, Events
+from gym_lstd.evaluation.answer import Answer
 from gym_lstd.evaluation.diagnostics import MAX_UNCOVERED
 from gym_lstd.evaluation.estimand import Estimand
-from gym_lstd.evaluation.events import outcomes_of
-from gym_lstd.evaluation.extremes import FEW_EPISODES, Course, Extremes, allow_for_steps
+from gym_lstd.evaluation.extremes import FEW_EPISODES, Course, Extremes, allow_for_metric, allow_for_steps
 from gym_lstd.evaluation.fitting import FitOptions, Fitted, fit_value
 from gym_lstd.evaluation.fitting.sample import Starts, row_units
 from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.measures import Measures
 from gym_lstd.evaluation.methods.on_policy.extrapolation import checked_value, rough_value
 from gym_lstd.evaluation.methods.on_policy.steps import StepWeights, whole_episodes
 from gym_lstd.evaluation.recording import Recording
@@ -49,20 +50,21 @@ class _Shard:
     weights: FloatArray = field(default_factory=lambda: np.zeros(0))
     units: IntArray = field(default_factory=lambda: np.zeros(0, np.int64))
     outcomes: dict[str, BoolArray] = field(default_factory=dict)
+    amounts: dict[str, FloatArray] = field(default_factory=dict)
 
 
 class Tally:
-    """Gathers the shards of one policy. With `events=None` single episodes are of no interest."""
+    """Gathers the shards of one policy. With `measures=None` single episodes are of no interest."""
 
     def __init__(
         self,
         estimand: Estimand,
-        events: Events | None,
+        measures: Measures | None,
         options: FitOptions,
         rng: np.random.Generator,
         policy: Policy | None = None,
     ) -> None:
-        self.estimand, self.events, self.options, self.policy = estimand, events, options, policy
+        self.estimand, self.measures, self.options, self.policy = estimand, measures, options, policy
         self._seed = int(rng.integers(2**63))
         self._shards: list[_Shard] = []
         self.reservoir = Reservoir(np.random.default_rng(self._seed))
@@ -78,11 +80,11 @@ class Tally:
         """Count in a shard whose rows are in order. `played` are its episodes, with their infos and seeds."""
         units, self.estimand = row_units(batch) if units is None else units, self.estimand.for_log(batch)
         shard = self._score(batch, units, control, played=played is not None)
-        if self.events is not None and batch.starts.any():
+        if self.measures is not None and batch.starts.any():
             lasts, shard.weights = whole_episodes(batch, units, self.estimand)
             episodes = Recording.of(batch, lasts, played)
             shard.returns, shard.units = episodes.returns, units[lasts]
-            shard.outcomes = outcomes_of(episodes, self.events)
+            shard.outcomes, shard.amounts = self.measures.outcomes(episodes), self.measures.amounts(episodes)
             self._episodes = self._episodes or episodes
         for earlier in self._shards:
             earlier.fitted = None
@@ -171,7 +173,7 @@ class Tally:
         extremes = Extremes.of(Course.joined(courses))
         start = extremes.allow_in(start, sum(shard.count for shard in shards))
         answer = replace(answer, start=start, concerns=[*concerns, *extremes.concerns])
-        return answer if self.events is None else self._with_episodes(answer, shards, shares, extremes)
+        return answer if self.measures is None else self._with_episodes(answer, shards, shares, extremes)
 
     def _with_episodes(
         self, answer: Answer, shards: list[_Shard], shares: FloatArray, extremes: Extremes
@@ -183,6 +185,11 @@ class Tally:
             name: np.concatenate([s.outcomes.get(name, np.zeros(len(s.units), np.bool_)) for s in shards])
             for name in dict.fromkeys(name for shard in shards for name in shard.outcomes)
         }
+        assert self.measures is not None
+        amounts = {
+            name: np.concatenate([shard.amounts.get(name, np.zeros(0)) for shard in shards])
+            for name in self.measures.metrics
+        }
         answer = replace(answer, episodes=self._episodes, outcomes=outcomes)
         if len(returns):
             answer = replace(answer, average=extremes.allow_in(Estimate.of(returns, units), len(returns)))
@@ -191,20 +198,24 @@ class Tally:
                 f"The longest {missing:.0%} of episodes are never seen whole, and the others are no fair "
                 "sample. Log whole episodes, or pass a shorter horizon."
             )
-            return replace(answer, distribution=refusal, events=dict.fromkeys(outcomes, refusal))
+            rates, means = dict.fromkeys(outcomes, refusal), dict.fromkeys(amounts, refusal)
+            return replace(answer, distribution=refusal, events=rates, metrics=means)
         weights = weights / weights.sum()
         count = float(1 / (weights @ weights))
 
-        def rate(happened: BoolArray) -> Estimate:
-            mean = float(weights @ happened)
-            return Estimate.of_terms(mean, weights * (happened - mean), units, count - 1).as_rate()
+        def mean_of(values: BoolArray | FloatArray) -> Estimate:
+            mean = float(weights @ values)
+            return Estimate.of_terms(mean, weights * (values - mean), units, count - 1)
 
+        metrics = {name: allow_for_metric(mean_of(values), values, name) for name, values in amounts.items()}
         return replace(
             answer,
             distribution=Distribution(
                 returns, weights, units, count, extremes.below, extremes.above, extremes.bounds
             ),
-            events={name: rate(happened) for name, happened in outcomes.items()},
+            events={name: mean_of(happened).as_rate() for name, happened in outcomes.items()},
+            metrics={name: estimate for name, (estimate, _) in metrics.items()},
+            concerns=[*answer.concerns, *chain.from_iterable(concerns for _, concerns in metrics.values())],
         )
 
     def _value(self, extrapolated: float) -> ValueFunction:
