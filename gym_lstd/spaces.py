@@ -5,7 +5,8 @@ as in Gymnasium's vector environments.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from operator import itemgetter
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -77,7 +78,14 @@ def batch_length(batch: Batch) -> int:
 
 
 def take(batch: Layout, rows: object) -> Layout:
-    return map_batch(lambda array: array[rows], batch)
+    taken: Layout = batch[rows] if isinstance(batch, np.ndarray) else map_parts(itemgetter(rows), batch)  # type: ignore[call-overload]
+    return taken
+
+
+def copy_of(batch: Layout, rows: object) -> Layout:
+    """`take`, but never a view."""
+    part = take(batch, rows)
+    return cast(Layout, part.copy()) if isinstance(part, np.ndarray) else map_batch(np.copy, part)
 
 
 def concatenate(batches: Sequence[Layout]) -> Layout:

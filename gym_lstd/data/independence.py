@@ -47,6 +47,7 @@ class IndependenceCheck:
 
     repeats: bool = True
     n_steps: int = 0
+    _copies_tried: bool = False
     _copies_differ: bool = False
     _first: Episode | None = None
     _orders: list[Order] = field(default_factory=list)
@@ -56,7 +57,8 @@ class IndependenceCheck:
         """`runner.attempt`, with the early replay before any copy of the environment is used."""
         limits, played, done = np.broadcast_to(limits, len(seeds)), Played(), 0
         runner.one_copy = self.needs_one_copy(runner)
-        if self.repeats and self._first is None and _uses_copies(runner):
+        if not self._copies_tried and _uses_copies(runner):
+            self._copies_tried = True
             # Alone, so that global generators serve it as they will its replays. A vector keeps one twin.
             done = runner.width - 1 if runner.pool.vector else 1
             played = self.note(runner.attempt(seeds[:done], limits[:done]), seeds[:done], limits[:done])
@@ -72,6 +74,16 @@ class IndependenceCheck:
                 self.note(runner.attempt(seeds[done:], limits[done:]), seeds[done:], limits[done:]), done
             )
         return played
+
+    def try_copies(self, runner: Runner) -> None:
+        """The early replay, on steps played for it alone. It happens once, and no monitor sees it."""
+        if not self._copies_tried and _uses_copies(runner):
+            with runner.pool.unrecorded():
+                self.attempt(
+                    runner, range(max(runner.width - 1, 1) if runner.pool.vector else 1), EARLY_STEPS
+                ).raise_error()
+        self._copies_tried = True
+        self.forget()
 
     def note(self, played: Played, seeds: Sequence[int], limits: ArrayLike) -> Played:
         orders = as_orders(seeds, limits)

@@ -128,7 +128,8 @@ class SingleLanes:
             self._before(lane := self._lanes[place], order)
             lane.reset(order.seed, self._masked, order.options)
             spaces.row_writer(self.tape.observations)((time, place), lane.observation)
-            self.tape.write_masks(time, place, lane.mask)
+            if self._masked:
+                self.tape.write_masks(time, place, lane.mask)
 
     def stepper(self, actor: Actor, lanes: Sequence[int]) -> Callable[[int], bool]:
         tape, masked = self.tape, actor.policy.needs_masks

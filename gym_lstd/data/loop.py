@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from math import isfinite
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -175,6 +176,13 @@ def play(lanes: Lanes, actor: Actor, orders: Sequence[Orders], advance: Advance 
 
 def _first_fault(episode: Episode) -> tuple[int, str] | None:
     """The number of steps before the first that holds NaN or infinity, and the field that holds it."""
+    for array in (episode.rewards, *spaces.leaves(episode.observations), *spaces.leaves(episode.actions)):
+        if array.dtype.kind == "f" and not isfinite(
+            np.vdot(array, array)
+        ):  # the quickest test of a whole array
+            break
+    else:
+        return None
     faults = [
         (max(int(np.argwhere(~np.isfinite(array))[0, 0]) - (name == "observations"), 0), name)
         for name in ("actions", "observations", "rewards")

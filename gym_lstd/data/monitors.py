@@ -15,7 +15,7 @@ import numpy as np
 
 from gym_lstd.checks import is_a
 from gym_lstd.data.episodes import Episode
-from gym_lstd.data.stepping import Environment, SingleEnv, Vector, layers
+from gym_lstd.data.stepping import Environment, SingleEnv, Vector, call_members, layers, members_have
 from gym_lstd.transitions.infos import Info
 
 _ROUNDING = 1e-5  # a Monitor rounds its total, and a VecEnv's rewards may be float32
@@ -145,6 +145,16 @@ def totals_of(episode: Episode) -> Mapping[str, Any] | None:
     """The return "r" and the length "l" that a monitor gave for this episode, if one did."""
     totals = episode.info.get("episode")
     return totals if isinstance(totals, Mapping) and {"r", "l"} <= set(totals) else None
+
+
+def totals_so_far(env: Vector, member: int) -> Info:
+    """The info that a member's monitor would give if its episode ended now; empty if it has no monitor."""
+    if members_have(env, "needs_reset") and (paid := call_members(env, "rewards")):
+        return {"episode": {"r": sum(paid[member]), "l": len(paid[member])}}
+    if members_have(env, "return_queue"):
+        paid, taken = (call_members(env, name) or [] for name in ("episode_returns", "episode_lengths"))
+        return {"episode": {"r": paid[member], "l": taken[member]}}
+    return {}
 
 
 def with_monitored_total(episode: Episode) -> Episode:

@@ -149,7 +149,7 @@ class Pool:
                 self.vector,
                 width,
                 masked=masked,
-                with_infos=self.monitored,
+                monitored=self.monitored,
                 reseed=self._reseed,
                 tap=self._tap,
             )

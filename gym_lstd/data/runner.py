@@ -16,7 +16,7 @@ from gym_lstd.data.loop import Order, Played
 from gym_lstd.data.monitors import totals_of, with_monitored_total
 from gym_lstd.data.pool import Pool
 from gym_lstd.data.recipe import EnvRecipe
-from gym_lstd.data.stepping import Advance, Environment, call_members
+from gym_lstd.data.stepping import Advance, Environment, members_have
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.policies import Policy
 from gym_lstd.progress import progress_bar
@@ -77,7 +77,7 @@ class Runner:
         self._width: int | None = None
         self._advance: Advance = bool
         vector = self.pool.vector
-        self._needs_totals = monitored and vector is not None and bool(call_members(vector, "return_rms"))
+        self._needs_totals = monitored and vector is not None and members_have(vector, "return_rms")
 
     def __enter__(self) -> Self:
         self._advance = self._exits.enter_context(progress_bar("playing steps", None, self._progress)).update

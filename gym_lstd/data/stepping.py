@@ -48,10 +48,15 @@ def single_members(env: Environment) -> list[SingleEnv] | None:
     return take_apart() if take_apart else None
 
 
-def call_members(env: Vector, name: str, *arguments: object) -> list[Any] | None:
-    """Each member's attribute or the result of its method, or None if they lack it or are out of reach."""
+def members_have(env: Vector, name: str) -> bool:
+    """Whether all members have this attribute, and are within reach."""
     call = getattr(env.unwrapped, "call", None)
-    return list(call(name, *arguments)) if call and all(call("has_wrapper_attr", name)) else None
+    return bool(call and all(call("has_wrapper_attr", name)))
+
+
+def call_members(env: Vector, name: str) -> list[Any] | None:
+    """Each member's attribute or the result of its method, or None unless `members_have` it."""
+    return list(env.unwrapped.call(name)) if members_have(env, name) else None  # type: ignore[attr-defined]
 
 
 def time_limit_of(env: Environment) -> int | None:

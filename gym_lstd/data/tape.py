@@ -56,8 +56,8 @@ class Tape:
         masks = (
             self.masks[time].take(lanes, 0) if self.masks is not None and actor.policy.needs_masks else None
         )
-        observations = spaces.map_batch(lambda column: column[time].take(lanes, 0), self.observations)
-        return actor.act(lanes, observations, masks)
+        rows = time if len(lanes) == self.rewards.shape[1] else (time, lanes)
+        return actor.act(lanes, spaces.copy_of(self.observations, rows), masks)
 
     def make_room(self, oldest: int) -> None:
         """Forget the times before `oldest`, which becomes time 0."""
@@ -70,8 +70,8 @@ class Tape:
         """A copy of the lane's steps from time `first` up to `end`."""
         steps, states = (slice(first, end), lane), (slice(first, end + 1), lane)
         return Episode(
-            spaces.map_batch(lambda column: column[states].copy(), self.observations),
-            spaces.map_batch(lambda column: column[steps].copy(), self.actions),
+            spaces.copy_of(self.observations, states),
+            spaces.copy_of(self.actions, steps),
             self.rewards[steps].copy(),
             outcome.terminated,
             outcome.info,

@@ -9,8 +9,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray
 from gym_lstd.data.loop import Order
-from gym_lstd.data.monitors import RewardTap, game_ender
-from gym_lstd.data.stepping import Vector, as_mask, call_members, mask_in, reports_duration, spaces_of
+from gym_lstd.data.monitors import RewardTap, game_ender, totals_so_far
+from gym_lstd.data.stepping import Vector, as_mask, mask_in, members_have, reports_duration, spaces_of
 from gym_lstd.data.tape import Outcome, Tape
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.policies import Actor
@@ -63,6 +63,8 @@ class VectorLanes:
     first, and copy its actions. Only the first seed counts unless `seeds_each`.
 
     Args:
+        monitored: keep each step's info, and ask the members' monitors for the totals of episodes that we
+            stop.
         reseed: seeds all that `reset` does not.
         tap: gives each step's rewards, in place of those that the environment returns.
 
@@ -76,12 +78,13 @@ class VectorLanes:
         width: int,
         *,
         masked: bool,
-        with_infos: bool,
+        monitored: bool,
         reseed: Callable[[int], None],
         tap: RewardTap | None = None,
     ) -> None:
         self.env, self.width, self.seeds_each = env, width, seeds_each_member(env)
-        self.tape = Tape(*spaces_of(env), env.num_envs, timed=reports_duration(env), with_infos=with_infos)
+        self.tape = Tape(*spaces_of(env), env.num_envs, timed=reports_duration(env), with_infos=monitored)
+        self._monitored = monitored
         self.twins_differ = False
         self._mode, self._masked, self._reseed, self._tap = _autoreset_mode(env), masked, reseed, tap
         self._leaders = np.where(np.arange(env.num_envs) < width, np.arange(env.num_envs), 0)
@@ -113,7 +116,7 @@ class VectorLanes:
         each = [seeds[leader] for leader in self._leaders]
         listed = self.seeds_each and each != list(range(seeds[0], seeds[0] + self.env.num_envs))
         self._current, self._infos = self.env.reset(seed=each if listed else seeds[0])  # type: ignore[arg-type]
-        self._asks_masks = self._masked and call_members(self.env, "action_masks") is not None
+        self._asks_masks = self._masked and members_have(self.env, "action_masks")
         self._has_begun = True
 
     def stepper(self, actor: Actor, lanes: Sequence[int]) -> Callable[[int], bool]:
@@ -146,6 +149,8 @@ class VectorLanes:
 
     def outcome(self, lane: int) -> Outcome:
         info = copied(self._step_info(lane)) if self._infos else {}
+        if self._monitored and not self._tap and lane not in self._done:
+            info |= totals_so_far(self.env, lane)
         return Outcome(bool(self._terminated[lane]), bool(self._truncated[lane]), info)
 
     def _step_info(self, member: int) -> Info:
@@ -162,7 +167,7 @@ class VectorLanes:
                 self.tape.durations[time, lane] = info.get("duration", 1)
 
     def _write_masks(self, time: int, members: Sequence[int]) -> None:
-        asked = call_members(self.env, "action_masks") if self._asks_masks else None
+        asked = self.env.unwrapped.call("action_masks") if self._asks_masks else None  # type: ignore[attr-defined]
         for member in members:
             mask: BoolArray | None = as_mask(asked[member]) if asked else None
             if mask is None:

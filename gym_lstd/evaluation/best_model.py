@@ -137,8 +137,8 @@ class EvalCallback(callbacks.EvalCallback):
         evaluator = Evaluator(source, self._rng, FitOptions(progress=False), deterministic=self.deterministic)
         subject = evaluator.subject(self.model)
         seeds = [draw_seed(self._rng) for _ in range(self.max_eval_episodes)]
-        self._check.forget()
         with evaluator.runner(subject, monitored=True) as runner:
+            self._check.try_copies(runner)
             trial = evaluator.trial(subject, runner, self._estimand, Measures(), self._check)
             runner.watch = self.eval_env.render if self.render else None
             episodes = trial.play(seeds[: self.n_eval_episodes], DEFAULT_STEPS)

@@ -154,7 +154,7 @@ class SameStepEnv(VectorEnv[Any, Any, Any]):
     @contextmanager
     def unrecorded_in_workers(self) -> Iterator[None]:
         """Keep the Monitors in a SubprocVecEnv's workers from writing to their files."""
-        if self.envs or not self._is_monitored:
+        if self.envs or not self._is_monitored or self.vec_env.has_attr(_SWITCH):
             yield
             return
         self.vec_env.set_attr(_SWITCH, _set_monitors_writing)

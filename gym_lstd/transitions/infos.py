@@ -16,6 +16,7 @@ Infos: TypeAlias = dict[str, "Array | Infos"]
 
 LARGEST_KEPT = 1024  # numbers in one step's value; a picture at every step would fill the memory
 _MUTABLE = (np.ndarray, list, set, dict)
+_PLAIN = frozenset([bool, int, float, str, type(None), *np.sctypeDict.values()])
 _NUMBERS = (int, float, np.bool_, np.number)
 
 
@@ -29,6 +30,8 @@ class PartlyReported(np.ma.MaskedArray[Any, Any]):
 def copied(info: Info, largest: float = np.inf) -> Info:
     """An info that later steps cannot change, less any arrays of more than `largest` numbers."""
     info = dict(info)
+    if _PLAIN.issuperset(map(type, info.values())):
+        return info
     for key, value in [entry for entry in info.items() if isinstance(entry[1], _MUTABLE)]:
         if isinstance(value, np.ndarray) and value.size > largest:
             del info[key]

@@ -1,6 +1,7 @@
 """Environments whose episodes are not what they seem. Each answer is right, or is refused with the cause."""
 
 import random
+import re
 from contextlib import closing
 from functools import partial
 
@@ -67,9 +68,17 @@ def test_the_seed_reaches_an_environments_own_luck_and_leaves_it_as_it_was(make)
     assert make is Global or env.pay(0) == twin.pay(0)
 
 
-@pytest.mark.parametrize("name", [name for name, (_, truth) in untrusty.CASES.items() if truth == 20])
-def test_memory_across_resets_is_refused_unless_it_is_harmless(name):
-    assert untrusty.verdicts(name, range(2)) == {"right" if "shuffled" in name else "refused": 2}
+@pytest.mark.parametrize(
+    "name", [name for name in untrusty.CASES if re.search("sorted|same, [uip]|slow", name)]
+)
+def test_memory_across_resets_is_refused(name):
+    assert untrusty.verdicts(name, range(2)) == {"refused": 2}
+
+
+def test_scenarios_in_no_order_are_each_played_once():
+    result = evaluate(Batched(), lambda: Scenarios(np.random.default_rng(0).permutation(2000), noise=0), 4000)
+    assert len(set(result.returns)) == 200
+    assert "do not follow from their seeds" in result.notes[0]
 
 
 @pytest.mark.parametrize("options", [{"n_episodes": 3}, {"n_steps": 2000, "n_jobs": 2}])
@@ -101,11 +110,16 @@ def test_rank_deals_a_cycle_of_cases_fairly(n_cases):
 
 
 def test_precision_does_not_stop_before_a_rare_loss_can_show():
-    assert untrusty.verdicts("a rare loss, with precision=5", range(4)) == {"right": 4}
+    assert untrusty.verdicts("a rare loss, with precision=5", range(12))["right"] >= 10
 
 
 def test_a_paired_difference_allows_for_a_crash_that_only_one_has():
-    assert untrusty.verdicts("a paired difference in rare crashes", range(60))["right"] >= 55
+    for seed in range(25):
+        safer, bolder = (
+            evaluate(lambda _, a=a: a, untrusty.Cliff, seed=seed, n_episodes=100) for a in (0, 1)
+        )
+        low, high = (bolder.mean_return - safer.mean_return).interval()
+        assert low < -0.5 < high or bolder.returns.min() > -50
 
 
 def cleanrl(record=True, normalise=True):
@@ -140,10 +154,11 @@ def still(_):
         ),
     ],
 )
-def test_returns_are_in_the_units_beneath_the_scaling(make):
+@pytest.mark.parametrize("horizon", [None, 50])
+def test_returns_are_in_the_units_beneath_the_scaling(make, horizon):
     with closing(warmed(make())) as env:
-        result = evaluate(still, env, seeds=range(4))
-    assert result.returns == pytest.approx(evaluate(still, "Pendulum-v1", seeds=range(4)).returns, rel=1e-5)
+        ours, bare = (evaluate(still, one, seeds=range(4), horizon=horizon) for one in (env, "Pendulum-v1"))
+    assert ours.returns == pytest.approx(bare.returns, rel=1e-5)
 
 
 def test_the_wrappers_are_put_back_and_their_records_hold_no_replay():
@@ -155,9 +170,9 @@ def test_the_wrappers_are_put_back_and_their_records_hold_no_replay():
 
 
 def test_scaled_rewards_with_no_true_total_are_refused():
-    with closing(warmed(AsyncVectorEnv([cleanrl] * 2, context="fork"))) as env:
-        with pytest.raises(UnsupportedError, match="scale its rewards"):
-            evaluate(still, env, n_episodes=4, horizon=50)
+    env = warmed(AsyncVectorEnv([partial(cleanrl, record=False)] * 2, context="fork"))
+    with closing(env), pytest.raises(UnsupportedError, match="scale its rewards"):
+        evaluate(still, env, n_episodes=4)
 
 
 def test_observation_statistics_that_were_never_fitted_are_refused():

@@ -20,7 +20,6 @@ from stable_baselines3.common.vec_env import (
 
 import gym_lstd
 from benchmarks.evaluation.untrusty import Scenarios
-from gym_lstd.errors import UnsupportedError
 
 BOTH = pytest.mark.parametrize("kind", [callbacks.EvalCallback, gym_lstd.EvalCallback], ids=["sb3", "ours"])
 
@@ -128,8 +127,4 @@ def test_a_monitor_inside_a_wrapper_that_scales_rewards_has_the_last_word(inner,
     result = gym_lstd.evaluate(model, env, n_episodes=4)
     assert result.mean_return.value == pytest.approx(evaluate_policy(model, env, 4)[0]) == -30
     assert result.episodes[0].rewards == pytest.approx(-1)
-    if inner == "VecMonitor":
-        assert gym_lstd.evaluate(model, env, n_episodes=4, horizon=10).mean_return.value == pytest.approx(-10)
-    else:
-        with pytest.raises(UnsupportedError, match="scale its rewards"):
-            gym_lstd.evaluate(model, env, n_episodes=4, horizon=10)
+    assert gym_lstd.evaluate(model, env, n_episodes=4, horizon=10).mean_return.value == pytest.approx(-10)
