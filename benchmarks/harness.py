@@ -1,5 +1,6 @@
 """Timing and tables shared by the benchmarks."""
 
+import pickle
 import time
 
 from threadpoolctl import threadpool_limits
@@ -14,6 +15,13 @@ def cpu_seconds(work, repeats=1):
             result = work()
             best = min(best, time.process_time() - start)
     return best, result
+
+
+def cached(path, compute):
+    """What `compute` gave when it was first asked for under this path."""
+    if not path.exists():
+        path.write_bytes(pickle.dumps(compute()))
+    return pickle.loads(path.read_bytes())
 
 
 def print_table(header, rows):

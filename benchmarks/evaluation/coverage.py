@@ -14,13 +14,7 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.evaluation.tasks import tasks
-from benchmarks.harness import print_table
-
-
-def cached(path, compute):
-    if not path.exists():
-        path.write_bytes(pickle.dumps(compute()))
-    return pickle.loads(path.read_bytes())
+from benchmarks.harness import cached, print_table
 
 
 def measure(task, seeds, folder):

@@ -139,18 +139,19 @@ def within_folds(path, sizes, n_repeats):
 def parity():
     def rows():
         for kind in ("bits", "signs of Gaussians"):
-            wins = np.zeros(3, int)
-            for seed in range(100, 110):
+            wins = np.zeros(4, int)
+            for seed in range(100, 120):
                 rng = np.random.default_rng(seed)
                 X = rng.choice([-1.0, 1.0], (2000, 100)) if kind == "bits" else rng.normal(size=(2000, 100))
                 true = rng.choice(100, 3, replace=False)
                 y = X[:, true].prod(axis=1) > 0
-                fuse = FUSE(random_state=seed, progress=False).fit(X, y)
+                fuse = FUSE(200_000, random_state=seed, progress=False).fit(X, y)
                 orders = ranking(fuse.scores_), ranking(fuse.rave_), forest_ranking(X, y, seed)
-                wins += [set(order[:3]) == set(true) for order in orders]
+                chosen = [fuse.get_support(indices=True), *(order[:3] for order in orders)]
+                wins += [set(three) == set(true) for three in chosen]
             yield kind, *wins
 
-    print_table(["seeds of 10 with all three first", "FUSE-R", "plain RAVE", "random forest"], rows())
+    print_table(["seeds of 20 with just those three", "selection", "FUSE-R", "plain RAVE", "random forest"], rows())
 
 
 def chain_task(seed):

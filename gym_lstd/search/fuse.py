@@ -61,7 +61,7 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes:
         scores_: the RAVE ranking, corrected for the company in which each feature was tried: the AUC that it
-            adds over a typical feature. A constant column gets -1.
+            adds over a typical feature, or if more, what the default selection loses without it. A constant column gets -1.
         rave_: plain global RAVE, the mean reward of the subsets that held each feature; NaN if none did.
         path_: the most visited path, in order.
         auc_: the AUC of the default selection. It is optimistic, as the search saw the same rows.
@@ -171,6 +171,8 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             if search.n_iterations:
                 self.scores_, self.rave_, self.path_ = search.scores(), search.rave(), search.path()
                 found = search.selection(self.scores_)
+                # The search may always have tried two features together, and then one can get all the credit.
+                self.scores_[found.features] = np.maximum(self.scores_[found.features], found.losses)
                 self.n_iterations_, self._subset, self.auc_ = search.n_iterations, found.features, found.auc
                 self.beats_chance_ = found.is_beyond_luck()
         return found

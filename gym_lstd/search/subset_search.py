@@ -28,12 +28,14 @@ class Selection(NamedTuple):
 
     Attributes:
         log_rivals: the log of the number of subsets of its size.
+        losses: how much of the AUC goes with each of the features.
         rows: the rows of two equal classes that would measure an AUC as closely.
     """
 
     features: IntArray
     auc: float
     log_rivals: float
+    losses: FloatArray
     rows: float
 
     def is_beyond_luck(self) -> bool:
@@ -81,7 +83,8 @@ class SubsetSearch:
     def selection(self, scores: FloatArray) -> Selection:
         """The shortest prefix, of the path or the ranking, whose AUC is within a standard error of the best.
 
-        The path alone will not do: its last steps rest on few visits, and a short search cuts it short.
+        The path alone will not do: its last steps rest on few visits, and a short search cuts it short. A
+        feature that merely stood on the way to the others is then dropped.
         """
         path = most_visited_path(self._tree, self._game)
         ranked = np.argsort(-scores[self._varying])[:_MAX_RANKED]
@@ -90,14 +93,23 @@ class SubsetSearch:
         n_rows = len(self._sample.groups)
         n_judged = min(n_rows, _JUDGING_ROWS, max(_JUDGING_ROWS**2 // n_rows, _JUDGING_ROWS // 4))
         sample, seed = self._sample._replace(subsample=n_judged), self._rng.integers(2**63)
-        aucs = np.array([subset_reward(sample, subset, np.random.default_rng(seed)) for subset in subsets])
+
+        def auc_of(subset: IntArray) -> float:
+            return subset_reward(sample, subset, np.random.default_rng(seed))
+
+        aucs = np.array(list(map(auc_of, subsets)))
         error = np.sqrt(max(aucs.max() * (1 - aucs.max()), 0) / n_judged)
         best = int(np.argmax(aucs >= aucs.max() - error))
+        kept, auc = subsets[best], aucs[best]
+        for feature in subsets[best][::-1]:
+            if len(kept) > 1 and (without := auc_of(kept[kept != feature])) >= auc:
+                kept, auc = kept[kept != feature], without
         smallest = min(np.diff(sample.bounds).min(), n_judged / (len(sample.bounds) - 1))
         return Selection(
-            self._varying[subsets[best]],
-            auc=float(aucs[best]),
+            self._varying[kept],
+            auc=float(auc),
             log_rivals=math.log(math.comb(len(self._varying), len(subsets[best]))),
+            losses=np.array([auc - auc_of(kept[kept != feature]) for feature in kept]),
             rows=2 * smallest * sample.targets.shape[1] / sample.copies,
         )
 
