@@ -6,7 +6,6 @@ FOLDER holds the checkpoints, which are trained if missing, and the finished run
 """
 
 import argparse
-import pickle
 import re
 from pathlib import Path
 

@@ -151,7 +151,9 @@ def parity():
                 wins += [set(three) == set(true) for three in chosen]
             yield kind, *wins
 
-    print_table(["seeds of 20 with just those three", "selection", "FUSE-R", "plain RAVE", "random forest"], rows())
+    print_table(
+        ["seeds of 20 with just those three", "selection", "FUSE-R", "plain RAVE", "random forest"], rows()
+    )
 
 
 def chain_task(seed):

@@ -33,14 +33,21 @@ def truth_of(name, folder):
 
 
 def measure(name, folder, seeds):
-    """The root of the mean squared error, less what the truth's own noise adds to that, and the CPU seconds."""
+    """The root of the mean squared error, less the part of the truth's own noise, and the CPU seconds."""
     task, (states, values, variances) = TASKS[name], truth_of(name, folder)
     policy, keywords = task.policy(folder)
     squares, times = [], []
     for seed in seeds:
         seconds, value = cpu_seconds(
             lambda seed=seed: gym_lstd.estimate_value(
-                policy, task.env_id, task.gamma, N_STEPS, seed, env_kwargs=task.env_kwargs, **keywords
+                policy,
+                task.env_id,
+                task.gamma,
+                N_STEPS,
+                seed,
+                env_kwargs=task.env_kwargs,
+                progress=False,
+                **keywords,
             )
         )
         squares.append(np.mean((value(states) - values) ** 2 - variances))
@@ -63,10 +70,17 @@ def earlier(source, name, folder, seeds):
 
 
 def row(name, options):
-    seeds = range(options.first_seed, options.first_seed + options.runs)
-    _, values, variances = truth_of(name, options.folder)
+    states, values, variances = truth_of(name, options.folder)
+    runs = options.runs * (20 if states.ndim == 1 else 1)  # a table is quick, and its error varies much
+    seeds = range(options.first_seed, options.first_seed + runs)
     error, seconds = measure(name, options.folder, seeds)
-    cells = [name, "yes" if TASKS[name].tuned else "no", float(np.sqrt(values.var() - variances.mean())), error, seconds]
+    cells = [
+        name,
+        "yes" if TASKS[name].tuned else "no",
+        float(np.sqrt(values.var() - variances.mean())),
+        error,
+        seconds,
+    ]
     if options.earlier:
         old_error, old_seconds = earlier(options.earlier, name, options.folder, seeds)
         cells += [old_error, old_seconds, error / old_error]

@@ -42,15 +42,17 @@ def checkpoint(run, index, gamma, tuned, n_returns=16, deterministic=False):
 
 
 def normalised_ppo(seed):
+    """The more often it is updated in its 6,000 steps, the longer and so the fewer its episodes."""
+
     def policy(folder):
         model, statistics = folder / f"normalised-{seed}.zip", folder / f"normalised-{seed}.pkl"
         if not model.exists():
             env = VecNormalize(make_vec_env("CartPole-v1", seed=seed))
-            PPO("MlpPolicy", env, seed=seed).learn(6000).save(model)
+            PPO("MlpPolicy", env, seed=seed, n_steps=2048 if seed < 5 else 1024).learn(6000).save(model)
             env.save(statistics)
         return model, {"vec_normalize": statistics}
 
-    return Task("CartPole-v1", 0.99, policy, tuned=seed < 2)
+    return Task("CartPole-v1", 0.99, policy, tuned=seed in (0, 1, 10, 11, 14))
 
 
 def rule(env_id, gamma, choose, n_actions, noise, tuned, **env_kwargs):
@@ -66,7 +68,10 @@ def nearly_best(env_id, gamma, noise, tuned):
 
 
 TASKS = {
-    **{f"CartPole, PPO with VecNormalize, seed {seed}": normalised_ppo(seed) for seed in range(5)},
+    **{
+        f"CartPole, PPO with VecNormalize, seed {seed}": normalised_ppo(seed)
+        for seed in (*range(5), *range(10, 17))
+    },
     "Pendulum, SAC": checkpoint("pendulum", 19, 0.99, tuned=True),
     "LunarLander, PPO": checkpoint("lander", 19, 0.99, tuned=True),
     "Hopper, PPO": checkpoint("hopper", 14, 0.99, tuned=True),
@@ -74,11 +79,17 @@ TASKS = {
     "queues, a noisy rule": rule("Queues-v0", 0.95, lambda x: x[:3].argmax(), 3, 0.2, tuned=True),
     "FrozenLake8x8, nearly best": nearly_best("FrozenLake8x8-v1", 0.99, 0.1, tuned=True),
     "Acrobot, PPO": checkpoint("acrobot", 19, 0.99, tuned=False, n_returns=64),
-    "Swimmer, PPO, deterministic": checkpoint("swimmer", 19, 0.97, tuned=False, n_returns=2, deterministic=True),
+    "Swimmer, PPO, deterministic": checkpoint(
+        "swimmer", 19, 0.97, tuned=False, n_returns=2, deterministic=True
+    ),
     "Pusher, PPO": checkpoint("pusher", 19, 0.95, tuned=False),
     "MountainCar, a noisy rule": rule("MountainCar-v0", 0.99, lambda x: 2 * (x[1] >= 0), 3, 0.2, tuned=False),
-    "inventory, a noisy rule": rule("Inventory-v0", 0.95, lambda x: np.clip(16 - x[0] - x[1], 0, 15), 16, 0.1, False),
+    "inventory, a noisy rule": rule(
+        "Inventory-v0", 0.95, lambda x: np.clip(16 - x[0] - x[1], 0, 15), 16, 0.1, False
+    ),
     "InvertedDoublePendulum, random": Task("InvertedDoublePendulum-v5", 0.95, lambda _: (None, {}), False),
-    "corrupted chain, a noisy rule": rule("CorruptedChain-v0", 0.9, lambda x: x[0] > 10, 2, 0.1, False, n_noise=50),
+    "corrupted chain, a noisy rule": rule(
+        "CorruptedChain-v0", 0.9, lambda x: x[0] > 10, 2, 0.1, False, n_noise=50
+    ),
     "Taxi, nearly best": nearly_best("Taxi-v4", 0.99, 0.2, tuned=False),
 }

@@ -12,7 +12,7 @@ TAIL = 0.005  # the discount at which a return is cut off
 
 
 def true_values(task, folder):
-    """States drawn evenly from the steps of whole episodes, their mean returns, and the variances of those."""
+    """States from the steps of whole episodes, their mean returns, and the variances of those."""
     policy, keywords = task.policy(folder)
     policy, source = resolve(policy, task.env_id, env_kwargs=task.env_kwargs, **keywords)
     rng, episodes = np.random.default_rng(0), []

@@ -42,10 +42,12 @@ class IndependenceCheck:
 
     Attributes:
         repeats: whether every replay so far has come out the same.
+        drifts: whether the returns have been refused for depending on their order.
         n_steps: the steps that replays have taken.
     """
 
     repeats: bool = True
+    drifts: bool = False
     n_steps: int = 0
     _copies_tried: bool = False
     _copies_differ: bool = False
@@ -147,7 +149,8 @@ class IndependenceCheck:
         """Refuse returns that depend on when they were played."""
         shortest = min(order.limit for order in self._orders)
         returns = np.array([rewards[:shortest].sum() for rewards in self._rewards])
-        if _blocks_differ(returns) or _signs_persist(self._changes_on_repeating(runner, returns, shortest)):
+        self.drifts = _blocks_differ(returns) or self._changes_persist(runner, returns, shortest)
+        if self.drifts:
             raise UnsupportedError(
                 "Something survives the environment's reset, such as a place in a list of scenarios or a "
                 "level that moves slowly: one seed pays differently each time, and returns drift in the "
@@ -155,15 +158,24 @@ class IndependenceCheck:
                 "scenario and the whole state from self.np_random."
             )
 
-    def _changes_on_repeating(self, runner: Runner, returns: FloatArray, limit: int) -> FloatArray:
-        """How much more each of the first seeds pays than it did the last time, in turn."""
+    def _changes_persist(self, runner: Runner, returns: FloatArray, limit: int) -> bool:
+        """A test of runs on how much more each of the first seeds pays, when it is played again.
+
+        Without memory, each change is as likely to be up as down, whatever the last one was.
+        """
         count = min(len(returns), _REPEATED_SEEDS)
         seeds = [self._orders[turn % count].seed or 0 for turn in range(_REPEATED_SEEDS)]
+        paid, signs, turns = returns[:count], np.zeros(0), 0
         with runner.pool.unrecorded():
-            episodes = runner.play(seeds, limit)
-        self.n_steps += sum(map(len, episodes))
-        paid = np.append(returns[:count], [episode.total_reward for episode in episodes])
-        return np.asarray(paid[count:] - paid[:-count])
+            for first in range(0, len(seeds), runner.width):
+                episodes = runner.play(seeds[first : first + runner.width], limit)
+                self.n_steps += sum(map(len, episodes))
+                paid = np.append(paid, [episode.total_reward for episode in episodes])
+                signs = np.sign(paid[count:] - paid[:-count])
+                turns = int(np.count_nonzero(np.diff(signs := signs[signs != 0])))
+                if bdtr(turns, len(seeds) - 1, 0.5) >= _FALSE_ALARMS:
+                    return False  # however the others come out
+        return len(signs) > 1 and bool(bdtr(turns, len(signs) - 1, 0.5) < _FALSE_ALARMS)
 
 
 def follows_seeds(pool: Pool) -> bool:
@@ -191,12 +203,6 @@ def _begins(episode: Episode, replay: Episode) -> bool:
             spaces.equal_rows(replay.observations, spaces.take(episode.observations, slice(n + 1))).all()
         )
     )
-
-
-def _signs_persist(changes: FloatArray) -> bool:
-    """A test of runs. Without memory, each change is as likely to be up as down whatever the last one was."""
-    signs = np.sign(changes[changes != 0])
-    return len(signs) > 1 and bdtr(np.count_nonzero(np.diff(signs)), len(signs) - 1, 0.5) < _FALSE_ALARMS
 
 
 def _blocks_differ(returns: FloatArray) -> bool:

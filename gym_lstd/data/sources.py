@@ -24,7 +24,7 @@ from gym_lstd.transitions import Ending, Transitions
 if TYPE_CHECKING:
     from gym_lstd.sb3.zoo import ZooRun
 
-__all__ = ["Source", "is_log", "open_source", "open_stream", "source_spaces"]
+__all__ = ["Source", "is_log", "makes_env", "open_source", "open_stream", "source_spaces"]
 
 Source: TypeAlias = EnvRecipe | Environment | Transitions
 
@@ -43,7 +43,7 @@ def open_source(
         zoo.require_no_vec_wrappers()
     if is_id:
         return with_text_as_bytes(make_recipe(str(source), env_kwargs or {}, zoo))
-    if _makes_env(source):
+    if makes_env(source):
         return with_text_as_bytes(from_function(source, env_kwargs or {}))
     if env_kwargs:
         raise InvalidInputError(
@@ -61,10 +61,10 @@ def is_log(source: object) -> bool:
     is_env = isinstance(source, EnvRecipe | gym.Env | VectorEnv) or is_a(
         source, "stable_baselines3", "VecEnv"
     )
-    return not (source is None or is_env or _is_env_id(source) or _makes_env(source))
+    return not (source is None or is_env or _is_env_id(source) or makes_env(source))
 
 
-def _makes_env(source: object) -> TypeGuard[Callable[..., object]]:
+def makes_env(source: object) -> TypeGuard[Callable[..., object]]:
     return callable(source) and not isinstance(source, gym.Env | VectorEnv)
 
 

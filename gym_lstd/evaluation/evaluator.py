@@ -15,7 +15,7 @@ from gym_lstd.data.independence import IndependenceCheck
 from gym_lstd.data.inputs import SourceLike, StatisticsLike, resolve
 from gym_lstd.data.recipe import EnvRecipe
 from gym_lstd.data.runner import Runner
-from gym_lstd.data.sources import Source, is_log, open_source, open_stream, source_spaces
+from gym_lstd.data.sources import Source, is_log, makes_env, open_source, open_stream, source_spaces
 from gym_lstd.errors import UnsupportedError
 from gym_lstd.evaluation.answer import Answer
 from gym_lstd.evaluation.budget import Budget
@@ -113,14 +113,12 @@ class Evaluator:
         self._seed = self._recorded_seed if repeatable else int(as_generator(self.seed).integers(2**32))
         self._studies: dict[str, Study] = {}
         self._rest: Iterator[Transitions] | None = None
-        self._rows_read = 0
+        self._rows_read, self._unused_kwargs = 0, self.env_kwargs
         if (stream := open_stream(self.source)) is not None:
             self._rest = in_shards(stream)
             self.source = next(self._rest, None)
-        elif is_log(self.source):
-            self.source = open_source(
-                self.source, dict(self.env_kwargs or {})
-            )  # once, however many policies follow
+        elif is_log(self.source) or makes_env(self.source):  # once, however many policies follow
+            self.source, self._unused_kwargs = open_source(self.source, dict(self.env_kwargs or {})), None
         if isinstance(self.source, Transitions) and self.names is not None:
             self.source = self.source.replace(names=self.names)
 
@@ -132,7 +130,7 @@ class Evaluator:
             self.source,
             deterministic=self.deterministic,
             vec_normalize=self.vec_normalize,
-            env_kwargs=self.env_kwargs,
+            env_kwargs=self._unused_kwargs,
         )
         return Subject(policy, actor, source)
 
@@ -149,8 +147,9 @@ class Evaluator:
             return self._from_log(subject, subject.source, estimand, measures)
         check, trial = IndependenceCheck(), None
 
-        def so_far(error: BaseException) -> Evaluation | ValueFunction:
-            assert trial is not None
+        def so_far(error: BaseException) -> Evaluation | ValueFunction | None:
+            if trial is None or check.drifts:
+                return None
             answer = trial.answer_so_far()
             concern = f"The run was ended by {cause_of(error)}, and this is only what came before."
             finding = self.conclude(subject, trial, replace(answer, concerns=[concern, *answer.concerns]))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gym_lstd import spaces
-from gym_lstd.models.base import Model, Outcome
+from gym_lstd.models.base import Imitation, Model, Outcome
 from gym_lstd.models.conditional import QUICK, THOROUGH, Effort
 from gym_lstd.models.learned import LearnedModel
 from gym_lstd.models.rollouts import Rollouts, roll_out
@@ -14,6 +14,7 @@ __all__ = [
     "QUICK",
     "THOROUGH",
     "Effort",
+    "Imitation",
     "LearnedModel",
     "Model",
     "Outcome",
@@ -21,9 +22,20 @@ __all__ = [
     "TabularModel",
     "fit_model",
     "roll_out",
+    "suits_a_model",
 ]
 
 _RARELY_NEW = 0.02
+_FEWEST_ROWS, _MOST_COLUMNS = 100, 1000
+
+
+def suits_a_model(log: Transitions) -> bool:
+    """Whether there are the rows to learn a step from, and the observations are no images or the like."""
+    arrays = spaces.leaves(log.observations)
+    too_rich = (
+        any(array.ndim == 4 for array in arrays) or sum(array[0].size for array in arrays) > _MOST_COLUMNS
+    )
+    return not too_rich and log.has_target.sum() >= _FEWEST_ROWS
 
 
 def fit_model(log: Transitions, rng: np.random.Generator, effort: Effort = THOROUGH) -> Model:

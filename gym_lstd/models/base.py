@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch
 
 
@@ -43,3 +44,13 @@ class Model(ABC):
     @abstractmethod
     def masks(self, observations: Batch) -> BoolArray | None:
         """The actions allowed in each state, or None if the log has no masks."""
+
+
+class Imitation(Policy):
+    """The logger, as a model has learnt it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
+        return self.model.imitate(observations, rng)

@@ -61,7 +61,8 @@ class FUSE(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     Attributes:
         scores_: the RAVE ranking, corrected for the company in which each feature was tried: the AUC that it
-            adds over a typical feature, or if more, what the default selection loses without it. A constant column gets -1.
+            adds over a typical feature, or if more, what the default selection loses without it.
+            A constant column gets -1.
         rave_: plain global RAVE, the mean reward of the subsets that held each feature; NaN if none did.
         path_: the most visited path, in order.
         auc_: the AUC of the default selection. It is optimistic, as the search saw the same rows.

@@ -89,10 +89,12 @@ def test_sorted_scenarios_are_refused_however_they_are_played(options):
 
 
 def test_every_entry_point_refuses_them():
-    with pytest.raises(UnsupportedError, match="survives"):
+    with pytest.raises(UnsupportedError, match="survives") as caught:
         gym_lstd.estimate_value(None, Scenarios(), 0.9, 2000)
-    with pytest.raises(UnsupportedError, match="survives"):
+    assert caught.value.partial is None
+    with pytest.raises(UnsupportedError, match="survives") as caught:
         gym_lstd.rank([lambda _: 0, lambda _: 1], Scenarios, 4000)
+    assert caught.value.partial is None
 
 
 def test_a_fixed_set_of_cases_can_be_played_whole():

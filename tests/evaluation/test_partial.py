@@ -128,9 +128,10 @@ POLICIES = {"worse": lambda _: 0, "better": lambda _: 1}
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_rank(fault):
+@pytest.mark.parametrize("at", [1800, 1970])
+def test_rank(fault, at):
     with pytest.raises(FAULTS[fault]) as caught:
-        gym_lstd.rank(POLICIES, failing(fault, 1800), 2000)
+        gym_lstd.rank(POLICIES, failing(fault, at), 2000)
     ranking = caught.value.partial
     assert [one.name for one in ranking] == ["better", "worse"]
     assert sum(one.evaluation.settings["n_steps"] for one in ranking) >= 1680

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gym_lstd
+from benchmarks.off_policy.families import Script, swing_up
 from gym_lstd import Transitions, collect, estimate_value
 from gym_lstd.features import ChainFeatures, Polynomial, TileCoding
 from gym_lstd.mdp import FiniteMDP, TablePolicy
@@ -225,3 +226,20 @@ def test_values_scale_with_the_rewards(seed, factor):
     plain, other = (estimate_value(None, rows, 0.9, features=Polynomial(4)) for rows in (batch, scaled))
     np.testing.assert_allclose(other(batch.observations), factor * plain(batch.observations), rtol=1e-5)
     assert other.start_value == pytest.approx(factor * plain.start_value)
+
+
+@pytest.mark.parametrize("horizon", [None, 30])
+def test_a_learned_model_sharpens_the_values_of_single_states(horizon):
+    swing = Script(swing_up(0.5), gym.make("Pendulum-v1").action_space)
+    envs = gym.make_vec("Pendulum-v1", 200)
+    starts = states = envs.reset(seed=10**6)[0]
+    truth = np.zeros(200)
+    for step in range(horizon or 120):
+        states, rewards, *_ = envs.step(swing.act(states, np.random.default_rng(0)))
+        truth += 0.95**step * rewards
+    blended, linear = (
+        gym_lstd.estimate_value(swing, "Pendulum-v1", 0.95, 4000, horizon=horizon, trace=trace)
+        for trace in (None, 0.9)
+    )
+    errors = [np.mean(np.abs(value(starts) - truth)) for value in (blended, linear)]
+    assert errors[0] < min(0.7 * errors[1], 0.15 * truth.std())

@@ -84,6 +84,13 @@ def test_both_heuristics_find_a_parity(widening):
     assert selector.rave_[:3].min() > np.median(selector.rave_)
 
 
+def test_features_that_are_always_tried_together_all_rank_first():
+    for seed in range(4, 8):
+        X = np.random.default_rng(seed).normal(size=(1000, 30))
+        selector = FUSE(10_000, random_state=seed).fit(X, X[:, :3].prod(axis=1) > 0)
+        assert top(selector, 3) == set(selector.get_support(indices=True)) == {0, 1, 2}
+
+
 def test_string_labels_several_classes_and_column_names():
     X, _ = xor_data()
     frame = pd.DataFrame(X * np.logspace(-6, 6, 20)).add_prefix("x")

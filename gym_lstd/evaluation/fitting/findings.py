@@ -23,7 +23,8 @@ def effective_samples(weights: FloatArray) -> float:
 class Findings:
     """A fitted value, `features(s) @ coef + intercept`, and its mean over the start states if there are any.
 
-    `errors` are the held-out Bellman errors of the rows of `sample`.
+    `errors` are the held-out Bellman errors of the rows of `sample`, and `held_out` their values by the same
+    fits.
     """
 
     features: FeatureMap
@@ -34,6 +35,7 @@ class Findings:
     sample: Sample
     errors: FloatArray
     state_errors: StateErrors
+    held_out: FloatArray | None = None
     start: Estimate | None = None
     lam: float = 0.0
     residual: float = 0.0

@@ -51,18 +51,25 @@ class FitOptions:
         """Whether the features and the solver are left to us."""
         return isinstance(self.features, str) and self.solver is None
 
+    @property
+    def left_to_us(self) -> bool:
+        """Whether the whole method is, so that it need not be linear in any given features."""
+        return self.automatic and self.features == "auto" and self.trace is None
+
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A value function, and its held-out Bellman errors on the rows of `sample`.
 
     `value.start` is its mean over the starts, corrected by those errors. That pools rows across time, so it
-    is right only if the observation is the whole state.
+    is right only if the observation is the whole state. `held_out` are the rows' values by the fits that gave
+    the errors; a table has none.
     """
 
     value: ValueFunction
     sample: Sample
     errors: FloatArray
+    held_out: FloatArray | None
 
 
 def fit_value(
@@ -85,7 +92,7 @@ def fit_value(
     if len(batch) < FEWEST_STEPS:
         raise InvalidInputError(f"There are only {len(batch)} transitions. Pass at least {FEWEST_STEPS}.")
     # Knowing what else a model might have done removes its sampling noise from the fit.
-    target = policy if not own or (options.automatic and _is_model(policy)) else None
+    target = policy if not own or (options.automatic and is_model(policy)) else None
     bounds: list[tuple[float, float]] = []
 
     def samples() -> Iterator[Sample]:
@@ -133,7 +140,7 @@ def fit_value(
         errors=findings.state_errors,
         policy=target if findings.advantage else None,
     )
-    return Fitted(value, findings.sample, findings.errors)
+    return Fitted(value, findings.sample, findings.errors, findings.held_out)
 
 
 def examples_of(observations: Batch) -> Batch:
@@ -142,6 +149,6 @@ def examples_of(observations: Batch) -> Batch:
     return spaces.take(observations, slice(min(max(_EXAMPLE_BYTES // row_bytes, 1), _EXAMPLES)))
 
 
-def _is_model(policy: Policy | None) -> bool:
+def is_model(policy: Policy | None) -> bool:
     """Whether it can be asked, in batches, what it would do in any state."""
     return not (policy is None or policy.has_memory or isinstance(policy, FunctionPolicy | RandomPolicy))

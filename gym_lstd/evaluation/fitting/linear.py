@@ -141,11 +141,19 @@ class LinearEvaluation:
             sample=design.sample,
             errors=self.validation.errors,
             state_errors=self._state_errors(start, rng.spawn(1)[0]),
+            held_out=self._held_out_values(),
             start=start,
             lam=fit.lam,
             residual=fit.residual,
             trace=design.dictionary.trace,
             curve=fit.curve,
+        )
+
+    def _held_out_values(self) -> FloatArray:
+        phi, width = self.design.phi, self.design.n_value_features
+        pairs = zip(self.validation.fits, fold_spans(self.problem), strict=True)
+        return np.concatenate(
+            [phi[rows][:, :width] @ fit.coef[:width] + fit.intercept for fit, rows in pairs]
         )
 
     def _state_errors(self, start: Estimate | None, rng: np.random.Generator) -> StateErrors:

@@ -35,13 +35,20 @@ class _Entrant:
 
     Attributes:
         limit: the most steps of an episode.
-        stumbled_at: how many episodes it had when it last met an error.
+        error: the last that it met, if that has not put it out.
+        error_at: how many episodes it had then.
     """
 
     runner: Runner
     limit: int
     episodes: list[Episode] = field(default_factory=list)
-    stumbled_at: int | None = None
+    error: Exception | None = None
+    error_at: int | None = None
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether it has finished no episode since its last error."""
+        return self.error_at == len(self.episodes)
 
 
 class Contest:
@@ -69,16 +76,16 @@ class Contest:
         self._seeds: list[int] = []
         self._taken: set[int] = set()
         self._entrants: dict[str, _Entrant] = {}
-        self._check = IndependenceCheck()
-        self._stumbles: dict[str, str] = {}
+        self.check = IndependenceCheck()
 
     @property
     def notes(self) -> list[str]:
         passed = [
-            f"{name} met an error that did not come again ({message})."
-            for name, message in self._stumbles.items()
+            f"{name} met an error that did not come again ({self.field.message(one.error)})."
+            for name, one in self._entrants.items()
+            if one.error
         ]
-        return passed + [NOTE] * (not self._check.repeats)
+        return passed + [NOTE] * (not self.check.repeats)
 
     def run(self, budget: int) -> None:
         with ExitStack() as exits:
@@ -89,17 +96,19 @@ class Contest:
             self._bar = exits.enter_context(progress_bar("Ranking", budget, self.evaluator.options.progress))
             while not self._race_once(budget):
                 for entrant in self._entrants.values():
-                    entrant.episodes = []
+                    entrant.episodes, entrant.error_at = [], None
 
     def _race_once(self, budget: int) -> bool:
         """False if copies of the environment may have repeated each other, so that it must be run again."""
         self._racing = {name: self._entrants[name] for name in self.field.policies}
-        entrants, check = list(self._racing.values()), self._check
+        entrants, check = list(self._racing.values()), self.check
         fixed = [one.limit in (self.estimand.horizon, one.runner.time_limit) for one in entrants]
         self._race = race = Race(
             [one.limit for one in entrants], budget, self._play, np.flatnonzero(~np.array(fixed)).tolist()
         )
-        if not race.start():
+        race.start()
+        self._settle_errors()
+        if not all(self._entrants[name].episodes for name in self.field.policies):
             raise InvalidInputError(
                 f"A budget of {budget:,} steps is too small to be sure of one episode for each policy. Pass "
                 f"at least {sum(one.limit for one in entrants):,}, or a shorter horizon."
@@ -114,6 +123,7 @@ class Contest:
                 check.replay_first(probe.runner, min(late, EARLY_STEPS), in_second_copy)
         race.left = max(race.left - self._replayed_steps() - late, 0)
         race.run()
+        self._settle_errors()
 
         if check.repeats:
             self._show_check(probe)
@@ -121,20 +131,22 @@ class Contest:
                 self._replayed_steps()
                 return True
             return False
-        leader = max(finishing, key=lambda one: len(one.episodes))
+        leader = max(
+            (self._entrants[name] for name in self.field.policies), key=lambda one: len(one.episodes)
+        )
         self._show_check(leader)
         check.require_no_drift(leader.runner)
         self._replayed_steps()
         return True
 
     def _show_check(self, entrant: _Entrant) -> None:
-        self._check.forget()
+        self.check.forget()
         played = loop.Played(dict(enumerate(entrant.episodes)))
-        self._check.note(played, self._seeds[: len(entrant.episodes)], entrant.limit)
+        self.check.note(played, self._seeds[: len(entrant.episodes)], entrant.limit)
 
     def _replayed_steps(self) -> int:
         """Those of the check since this was last asked, which are then counted in."""
-        steps, self._check.n_steps = self._check.n_steps, 0
+        steps, self.check.n_steps = self.check.n_steps, 0
         self.n_steps += steps
         return steps
 
@@ -177,7 +189,7 @@ class Contest:
         limits = {name: min(self._entrants[name].limit, self._race.left) for name in wave}
         runners = {name: self._entrants[name].runner for name in wave}
         for runner in runners.values():
-            runner.one_copy = self._check.needs_one_copy(runner)
+            runner.one_copy = self.check.needs_one_copy(runner)
         if not any(runner.one_copy for runner in runners.values()):
             requests = [
                 (runners[name], self._seeds[at.start : at.stop], limits[name]) for name, at in wave.items()
@@ -210,22 +222,33 @@ class Contest:
         entrant, error = self._entrants[name], played.error
         lengths = [len(episode) for episode in played.episodes.values()]
         if isinstance(error, Exception):
-            if entrant.stumbled_at == len(entrant.episodes):
-                self._stumbles.pop(name)
-                if not self._environment_works():
-                    raise error
-                self.field.fail(name, error)
+            if entrant.is_stuck:
+                self._put_out(name, error)
                 return None
-            entrant.stumbled_at, self._stumbles[name] = len(entrant.episodes), self.field.message(error)
+            entrant.error, entrant.error_at = error, len(entrant.episodes)
             lengths.append(1)  # the step that failed
         elif len(whole) < len(lengths) and len(played.episodes[len(whole)]) == entrant.limit:
             reason = (
                 f"An episode had not ended after {entrant.limit:,} steps, one policy's share of the budget. "
                 "Pass a larger budget, or a horizon."
             )
+            entrant.error = None
             self.field.fail(name, UnsupportedError(reason))
             return None
         return np.array([episode.total_reward for episode in whole]), np.array(lengths)
+
+    def _settle_errors(self) -> None:
+        """The budget may have had no room to play an episode again, and then its error stands."""
+        for name, entrant in self._entrants.items():
+            if entrant.error and entrant.is_stuck:
+                self._race.returns.pop(list(self._racing).index(name))
+                self._put_out(name, entrant.error)
+
+    def _put_out(self, name: str, error: Exception) -> None:
+        self._entrants[name].error = None
+        if not self._environment_works():
+            raise error
+        self.field.fail(name, error)
 
     def _environment_works(self) -> bool:
         """Whether it can still take a step that it once took."""
@@ -253,7 +276,7 @@ class Contest:
     def _evaluation(self, name: str, measures: Measures, so_far: bool) -> Evaluation:
         subject, episodes = self.subjects[name], self._entrants[name].episodes
         trial = self.evaluator.trial(
-            subject, self._entrants[name].runner, self.estimand, measures, self._check
+            subject, self._entrants[name].runner, self.estimand, measures, self.check
         )
         trial.count_in(self._seeds[: len(episodes)], episodes)
         answer = trial.answer_so_far() if so_far else trial.answer(sharpen=False)

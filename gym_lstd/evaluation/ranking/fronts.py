@@ -176,7 +176,7 @@ def _by_contest(contest: Contest, budget: int, measures: Measures, notes: list[s
             field, contest.ranked(standing), found, [*notes, *contest.notes], contest.n_steps, error
         )
 
-    with keeping_finished(ranking):
+    with keeping_finished(lambda error: None if contest.check.drifts else ranking(error)):
         contest.run(budget)
         return ranking(None)
 

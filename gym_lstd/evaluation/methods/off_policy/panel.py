@@ -21,13 +21,12 @@ from gym_lstd.evaluation.methods.off_policy.replay import Replay
 from gym_lstd.evaluation.methods.off_policy.value_function import value_function
 from gym_lstd.features import Flatten
 from gym_lstd.features.auto import table_or_coordinates
-from gym_lstd.models import Model, TabularModel
+from gym_lstd.models import Model, TabularModel, suits_a_model
 from gym_lstd.models.columns import as_matrix
 from gym_lstd.models.labels import find_labels
 from gym_lstd.policies import Policy
 from gym_lstd.transitions import Transitions
 
-_FEWEST_MODELLED, _MOST_COLUMNS = 100, 1000
 _WELL_COVERED, _FEW_EPISODES, _FEW_ROWS = 0.02, 10, 200
 _ROWS_FOR_LABELS = 20_000
 _REPLAYED_STEPS = 60_000
@@ -51,17 +50,6 @@ class Panel:
         return np.random.default_rng([self._seed, purpose])
 
     @cached_property
-    def is_automatic(self) -> bool:
-        """Whether the user has left the method to us."""
-        return self.options.automatic and self.options.features == "auto" and self.options.trace is None
-
-    @cached_property
-    def _suits_a_model(self) -> bool:
-        arrays = spaces.leaves(self.log.observations)
-        too_rich = any(a.ndim == 4 for a in arrays) or sum(a[0].size for a in arrays) > _MOST_COLUMNS
-        return not too_rich and self.log.has_target.sum() >= _FEWEST_MODELLED
-
-    @cached_property
     def _is_table(self) -> bool:
         if not isinstance(self.log.action_space, Discrete):
             return False
@@ -78,7 +66,7 @@ class Panel:
     def opinion(self, target: Policy, estimand: Estimand) -> Opinion:
         """That of the cheapest method that suits the log, with a second if the first is unsure."""
         starts = Starts.of(self.log, self.units, estimand)
-        if not (self.is_automatic and self._suits_a_model):
+        if not (self.options.left_to_us and suits_a_model(self.log)):
             return self._model_free(target, estimand, starts)
         if self._is_table:
             table = self._tabular(target, estimand, starts)

@@ -7,14 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from gym_lstd import spaces
-from gym_lstd.checks import BoolArray, FloatArray
+from gym_lstd.checks import FloatArray
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.methods.off_policy.history import share_from_history
 from gym_lstd.evaluation.methods.off_policy.imagination import Imagined, imagine, reach
 from gym_lstd.evaluation.methods.off_policy.importance import elapsed
-from gym_lstd.models import Model
-from gym_lstd.policies import Policy
-from gym_lstd.spaces import Batch
+from gym_lstd.models import Imitation, Model
 from gym_lstd.transitions import Transitions
 
 _FEWEST_EPISODES = 8
@@ -22,16 +20,6 @@ _LOST_SHARE = 0.03
 _LITTLE_HIDDEN = 0.1
 _CHANCE = 2.5  # standard errors
 _SLACK = 0.05  # in standard deviations of a return; the imitation is not exact either
-
-
-class Imitation(Policy):
-    """The logger, as a model has learnt it."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-
-    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
-        return self.model.imitate(observations, rng)
 
 
 @dataclass(frozen=True, eq=False)

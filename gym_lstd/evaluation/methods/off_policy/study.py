@@ -89,7 +89,7 @@ class Study:
         if ratios is None or not (weighting := Weighting(self.log, ratios, estimand)).is_reliable():
             return opinion
         weighted = weighting.estimate(opinion.guide(weighting.steps_left), self.units)
-        if not self._panel.is_automatic or opinion.diagnostics.blind:
+        if not self.options.left_to_us or opinion.diagnostics.blind:
             return replace(opinion, alternatives={**opinion.alternatives, WEIGHTING: weighted})
         agreed = not conflict(opinion.start, weighted)
         rival = replace(

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gym_lstd import spaces
 from gym_lstd.checks import IntArray
 from gym_lstd.data.episodes import Episode, to_transitions
 from gym_lstd.data.independence import IndependenceCheck
@@ -28,6 +29,7 @@ from gym_lstd.progress import progress_bar
 _ENDLESS = 50_000  # steps of one episode, or ten times those asked for
 _WANTED_EPISODES = 20
 _STEPS_PER_ROUND = 50_000
+_RESETS_PER_EPISODE, _MOST_RESETS = 12, 600  # further starts for the value function
 _FEWEST_BEFORE_STOPPING = 300  # by the rule of three, enough to show a kind of episode that is 1 in 100
 _PLAYED_OUT = 2  # episodes that a discount does not cut short
 _GOLDEN = (5**0.5 - 1) / 2
@@ -90,7 +92,14 @@ class Trial:
             self.spend(budget.steps)
         if not self.check.confirm(self.runner):
             return None
+        if self._tally.measures is None and self._tally.options.left_to_us and self._starts_vary():
+            count = min(_RESETS_PER_EPISODE * self.n_episodes, _MOST_RESETS)
+            self._tally.resets = self.runner.starts(self._seeding.integers(SEEDS, size=count))
         return answer or self.answer(self._sharpens)
+
+    def _starts_vary(self) -> bool:
+        starts = [spaces.take(episode.observations, slice(1)) for episode in self._episodes[:_MOST_RESETS]]
+        return self.n_episodes < _MOST_RESETS and bool(spaces.label_rows(spaces.concatenate(starts)).any())
 
     def play_all(self, seeds: Sequence[int], budget: int) -> None:
         """In rounds of about a shard, so that the episodes held at once stay few."""

@@ -15,6 +15,7 @@ from gym_lstd.evaluation.diagnostics import MAX_UNCOVERED
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.extremes import FEW_EPISODES, Course, Extremes, allow_for_metric, allow_for_steps
 from gym_lstd.evaluation.fitting import FitOptions, Fitted, fit_value
+from gym_lstd.evaluation.fitting.expansion import expanded
 from gym_lstd.evaluation.fitting.sample import Starts, row_units
 from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.measures import Measures
@@ -25,6 +26,7 @@ from gym_lstd.evaluation.reservoir import Reservoir
 from gym_lstd.evaluation.risk import Distribution
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.policies import Policy
+from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
 
 _NEGLIGIBLE = 0.1  # of the standard error
@@ -54,7 +56,11 @@ class _Shard:
 
 
 class Tally:
-    """Gathers the shards of one policy. With `measures=None` single episodes are of no interest."""
+    """Gathers the shards of one policy. With `measures=None` single episodes are of no interest.
+
+    The values of single states are then what is wanted, and are sharpened, with the help of any more
+    `resets`.
+    """
 
     def __init__(
         self,
@@ -69,6 +75,7 @@ class Tally:
         self._shards: list[_Shard] = []
         self.reservoir = Reservoir(np.random.default_rng(self._seed))
         self._episodes: Sequence[Episode] = ()
+        self.resets: Batch | None = None
 
     def add(
         self,
@@ -232,4 +239,7 @@ class Tally:
                 action_coverage=1.0,
                 effective_samples=max(found.effective_samples, sum(shard.count for shard in self._shards)),
             )
-        return replace(fitted.value, diagnostics=found)
+        value = fitted.value
+        if self.measures is None and self.options.left_to_us:
+            value = expanded(fitted, self.policy, self.resets, np.random.default_rng(self._seed))
+        return replace(value, diagnostics=found)
