@@ -71,7 +71,7 @@ def earlier(source, name, folder, seeds):
 
 def row(name, options):
     states, values, variances = truth_of(name, options.folder)
-    runs = options.runs * (20 if states.ndim == 1 else 1)  # a table is quick, and its error varies much
+    runs = options.runs * (10 if states.ndim == 1 else 1)  # a table is quick, and its error varies much
     seeds = range(options.first_seed, options.first_seed + runs)
     error, seconds = measure(name, options.folder, seeds)
     cells = [
@@ -91,7 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--earlier", type=Path)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of the tasks to run")
     options = parser.parse_args()

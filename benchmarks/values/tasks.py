@@ -82,7 +82,7 @@ TASKS = {
     "Swimmer, PPO, deterministic": checkpoint(
         "swimmer", 19, 0.97, tuned=False, n_returns=2, deterministic=True
     ),
-    "Pusher, PPO": checkpoint("pusher", 19, 0.95, tuned=False),
+    "Pusher, PPO": checkpoint("pusher", 19, 0.95, tuned=True),
     "MountainCar, a noisy rule": rule("MountainCar-v0", 0.99, lambda x: 2 * (x[1] >= 0), 3, 0.2, tuned=False),
     "inventory, a noisy rule": rule(
         "Inventory-v0", 0.95, lambda x: np.clip(16 - x[0] - x[1], 0, 15), 16, 0.1, False

@@ -76,10 +76,10 @@ def _in_unit_range(columns: FloatArray) -> FloatArray:
     return columns / np.where(ranges > 0, ranges, 1)
 
 
-def _unexplained(targets: FloatArray, basis: Reals) -> FloatArray:
-    basis, targets = basis.astype(np.float64), targets - targets.mean(axis=0)
-    gram = basis.T @ basis + 1e-6 * np.eye(basis.shape[1])
-    return np.asarray(targets - basis @ np.linalg.solve(gram, basis.T @ targets))
+def _orthonormal(columns: Singles) -> Singles:
+    doubles = columns.astype(np.float64)
+    sizes, directions = np.linalg.eigh(doubles.T @ doubles)
+    return np.asarray(doubles @ (directions / np.sqrt(sizes.clip(0) + 1e-6)), dtype=np.float32)
 
 
 def relevant_dimensions(
@@ -101,19 +101,22 @@ def relevant_dimensions(
     slopes = np.einsum("ij,ij->j", now, later) / n
     # What a step adds to a dimension shows its drivers far more sharply than its level does.
     steps = _Signals.of(later - slopes * now)
-    outcomes = _in_unit_range(outcomes)
+    outcomes = _in_unit_range(outcomes - outcomes.mean(axis=0))
 
     def drivers(targets: _Signals) -> BoolArray:
         return np.asarray(shapes.depends_on(targets).reshape(_DEGREE, d).any(axis=0))
 
     kept = np.zeros(d, dtype=np.bool_)
-    found = drivers(_Signals.of(outcomes))
+    found = drivers(_Signals.of(outcomes)) | _jointly_linear(shapes.columns[:, :d], outcomes)
     if clues is not None:
         found |= drivers(_Signals.of(_in_unit_range(clues)))
     while not kept.all():
         if not found.any():
-            left = _unexplained(outcomes, shapes.columns[:, np.tile(kept, _DEGREE)])
-            found = (drivers(_Signals.of(left)) | _interacting(shapes, d, _Signals.of(left))) & ~kept
+            # A dimension that the kept ones partly reveal shows only in what they leave of both.
+            basis = _orthonormal(shapes.columns[:, np.tile(kept, _DEGREE)])
+            left, rest = (_Signals.of(x - basis @ (basis.T @ x)) for x in (outcomes, shapes.columns))
+            partly = rest.depends_on(left).reshape(_DEGREE, d).any(axis=0)
+            found = (partly | _interacting(shapes, d, left)) & ~kept
             if not found.any():
                 break
         kept |= found
@@ -123,6 +126,19 @@ def relevant_dimensions(
     if not kept.any():
         kept = _significant(slopes[:, np.newaxis] * np.sqrt(n), 0)
     return varying[kept] if kept.any() else varying
+
+
+def _jointly_linear(columns: Singles, outcomes: FloatArray) -> BoolArray:
+    """The columns with a clear slope in one regression on all, where none is noise to another."""
+    n, d = columns.shape
+    if d**2 > n:
+        return np.zeros(d, dtype=np.bool_)
+    doubles = columns.astype(np.float64)
+    duals = doubles @ np.linalg.inv(doubles.T @ doubles + 1e-6 * np.eye(d))  # each free of the others
+    errors = outcomes - doubles @ (duals.T @ outcomes)
+    own, left = _Signals.of(duals), _Signals.of(errors)
+    scores = own.columns.T @ outcomes / (np.linalg.norm(errors, axis=0) + 1e-4) / own.chance(left)
+    return _significant(scores, np.maximum.outer(own.spikiness, left.spikiness))
 
 
 def _interacting(shapes: _Signals, d: int, targets: _Signals) -> BoolArray:

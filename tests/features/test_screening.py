@@ -53,3 +53,24 @@ def test_auto_features_ignore_the_chains_noise():
     changed[:, 1:] = 0
     np.testing.assert_array_equal(dense(features(changed)), dense(features(batch.observations)))
     assert np.linalg.matrix_rank(dense(features(changed))) > 10
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_several_slow_dimensions_do_not_hide_each_other(seed):
+    rng, x = np.random.default_rng(seed), noise(0, 4000, 12, seed)
+    x[:, :9] += np.repeat(rng.normal(size=(41, 9)), 100, axis=0)[:4001]
+    x[:, 0] = np.repeat(rng.normal(size=41), 100)[:4001]
+    rewards = x[:-1, :9].sum(axis=1) + np.random.default_rng(seed + 9).normal(size=4000)
+    assert relevant_dimensions(x[:-1], x[1:], rewards[:, None]).tolist() == list(range(9))
+
+
+def test_a_slow_dimension_shows_once_the_kept_ones_are_taken_out_of_it():
+    def is_kept(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(4001, 12))
+        x[:, :9] = 0.2 * x[:, :9] + np.repeat(rng.normal(size=(41, 9)), 101, axis=0)[:4001]
+        x[:, 0] = np.repeat(rng.normal(size=41), 101)[:4001]
+        rewards = x[:-1, 1:9].sum(axis=1) + np.abs(x[:-1, 0]) + 0.3 * rng.normal(size=4000)
+        return 0 in relevant_dimensions(x[:-1], x[1:], rewards[:, None])
+
+    assert sum(map(is_kept, range(10))) >= 7

@@ -65,7 +65,9 @@ def _automatic(
         return found
     # The screen may miss a faint link, so where that is cheap it competes with keeping everything.
     whole = replace(found, columns=None)
-    rivals = [whole] if len(found.names) < len(whole.names) <= _FEW_DIMENSIONS else []
+    rivals = (
+        [whole] if len(found.names) < len(whole.names) <= max(_FEW_DIMENSIONS, 2 * len(found.names)) else []
+    )
     return design_bumps(sample, [found, *rivals], traces, rng)
 
 
