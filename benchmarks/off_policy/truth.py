@@ -1,6 +1,5 @@
 """Logs and Monte-Carlo truth for a family, each made once and kept in a work folder."""
 
-import pickle
 from functools import cached_property
 from pathlib import Path
 
@@ -8,18 +7,13 @@ import gymnasium as gym
 import numpy as np
 
 import gym_lstd
+from benchmarks.harness import cached
 from benchmarks.off_policy.families import GAMMA
 from benchmarks.off_policy.simulators import Simulator
 
 FAR = 600  # GAMMA ** FAR is 0.002
 N_EPISODES, N_SIMULATED = 300, 4000
 N_STATES, N_REPEATS = 200, 300
-
-
-def cached(path, make):
-    if not path.exists():
-        path.write_bytes(pickle.dumps(make()))
-    return pickle.loads(path.read_bytes())
 
 
 class Case:

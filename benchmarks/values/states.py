@@ -7,17 +7,13 @@ the earlier release, which runs in a process of its own.
 """
 
 import argparse
-import json
-import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 
 import gym_lstd
-from benchmarks.harness import cached, cpu_seconds, print_table
+from benchmarks.harness import cached, cpu_seconds, in_earlier_release, print_table
 from benchmarks.values.tasks import TASKS
 
 N_STEPS = 10_000
@@ -34,6 +30,7 @@ def truth_of(name, folder):
 
 def measure(name, folder, seeds):
     """The root of the mean squared error, less the part of the truth's own noise, and the CPU seconds."""
+    folder = Path(folder)
     task, (states, values, variances) = TASKS[name], truth_of(name, folder)
     policy, keywords = task.policy(folder)
     squares, times = [], []
@@ -55,20 +52,6 @@ def measure(name, folder, seeds):
     return float(np.sqrt(max(np.mean(squares), 0))), float(np.median(times))
 
 
-def earlier(source, name, folder, seeds):
-    code = "import json, pathlib, sys; from benchmarks.values.states import measure; name, folder, seeds = "
-    code += "json.loads(sys.argv[1]); print(json.dumps(measure(name, pathlib.Path(folder), seeds)))"
-    # Its packages come first, and these benchmarks before its own.
-    links = folder / "earlier"
-    links.mkdir(exist_ok=True)
-    for package in (source / "gym_lstd", source / "envs" / "gym_lstd_envs", Path(__file__).parents[1]):
-        (links / package.name).unlink(missing_ok=True)
-        (links / package.name).symlink_to(package.resolve())
-    arguments = [sys.executable, "-P", "-c", code, json.dumps([name, str(folder), list(seeds)])]
-    printed = subprocess.check_output(arguments, env=os.environ | {"PYTHONPATH": str(links)}, text=True)
-    return json.loads(printed.splitlines()[-1])
-
-
 def row(name, options):
     states, values, variances = truth_of(name, options.folder)
     runs = options.runs * (10 if states.ndim == 1 else 1)  # a table is quick, and its error varies much
@@ -82,7 +65,10 @@ def row(name, options):
         seconds,
     ]
     if options.earlier:
-        old_error, old_seconds = earlier(options.earlier, name, options.folder, seeds)
+        call = name, str(options.folder), list(seeds)
+        [(old_error, old_seconds)] = in_earlier_release(
+            options.earlier, "benchmarks.values.states:measure", [call]
+        )
         cells += [old_error, old_seconds, error / old_error]
     return cells
 
