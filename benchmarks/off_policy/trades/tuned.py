@@ -158,7 +158,7 @@ class Dosing(Trade):
 
 
 class Collections(Trade):
-    """Overdue debts: wait, text, call or offer a plan. Calls wear a debtor's patience, which is not observed."""
+    """Overdue debts: wait, text, call or offer a plan. Calls wear out a patience that is hidden."""
 
     columns, categories = ("balance", "overdue", "score", "product"), {"product": 4}
     n_actions, horizon, n_episodes, noise, logs_probabilities = 4, 18, 1400, 0.3, True
