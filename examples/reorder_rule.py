@@ -6,7 +6,7 @@ import gym_lstd
 
 
 def new_rule(stock):
-    return min(max(7 - stock, 0), 6)
+    return max(6 - stock, 0)
 
 
 if __name__ == "__main__":

@@ -18,14 +18,13 @@ if TYPE_CHECKING:
         Evaluation,
         ValueFunction,
         audit_critic,
-        compare,
         estimate_value,
         evaluate,
-        rank,
     )
     from gym_lstd.evaluation.callback import EvalCallback as EvalCallback
     from gym_lstd.evaluation.callback import ValueCallback as ValueCallback
     from gym_lstd.loading import load
+    from gym_lstd.ranking import compare, rank
     from gym_lstd.solvers import DantzigLSTD, Problem
     from gym_lstd.transitions import Transitions
 
@@ -62,14 +61,14 @@ _HOMES = {
     "estimate_value": "evaluation",
     "ValueFunction": "evaluation",
     "audit_critic": "evaluation",
-    "compare": "evaluation",
+    "compare": "ranking",
     "ValueCallback": "evaluation.callback",
     "lspi": "control",
     "growing_lspi": "control",
     "load": "loading",
     "evaluate": "evaluation",
     "Evaluation": "evaluation",
-    "rank": "evaluation",
+    "rank": "ranking",
     "read_log": "data",
     "EvalCallback": "evaluation.callback",
 }

@@ -38,3 +38,10 @@ def test_every_public_name_exists_and_is_on_the_api_page(module):
 def test_the_version_is_that_of_the_metadata():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))["project"]
     assert gym_lstd.__version__ == project["version"]
+
+
+def test_every_name_of_the_api_pages_modules_can_be_imported():
+    page, module = (Path(__file__).parents[1] / "docs/api.md").read_text("utf-8").split("## Modules")[1], None
+    for first, names in re.findall(r"^\|(.*?)\|(.*?)\|", page.split("Names that")[0], re.MULTILINE)[2:]:
+        module = import_module(f"gym_lstd.{first.strip(' `')}") if first.strip() else module
+        assert [name for name in re.findall(r"`(\w+)`", names) if not hasattr(module, name)] == []

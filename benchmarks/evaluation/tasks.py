@@ -15,11 +15,11 @@ from benchmarks.evaluation.hidden import Hidden
 from benchmarks.off_policy.families import Script, swing_up
 from benchmarks.off_policy.simulators import Inventory, Queues
 from gym_lstd.data.inputs import resolve
-from gym_lstd.evaluation import Estimate
 from gym_lstd.evaluation.budget import Budget
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.evaluator import Evaluator
 from gym_lstd.evaluation.fitting import FitOptions
+from gym_lstd.inference import Estimate
 from gym_lstd.mdp import FiniteMDP, TablePolicy
 from gym_lstd.policies import Policy, sample_actions
 

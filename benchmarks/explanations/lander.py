@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 import gym_lstd
 from benchmarks.evaluation.checkpoints import checkpoints
 from benchmarks.harness import print_table
-from gym_lstd.evaluation.explanations import explain
+from gym_lstd.explanations import explain
 
 NAMES = ["x", "y", "vx", "vy", "angle", "spin", "left leg", "right leg"]
 UNTUNED = (7, 9, 14, 16)  # the search was designed on other checkpoints

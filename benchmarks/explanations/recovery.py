@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.explanations.planted import TUNED, UNTUNED, at_random
 from benchmarks.harness import cpu_seconds, print_table
-from gym_lstd.evaluation.explanations import explain
+from gym_lstd.explanations import explain
 
 SEEDS = range(100, 120)
 N_STEPS = 10_000

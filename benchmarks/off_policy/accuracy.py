@@ -103,8 +103,7 @@ def main():
     results = {case: [measure(case, seed) for seed in options.seeds] for case in cases}
 
     groups = {case.family.name: [case] for case in cases}
-    groups["tuned on"] = [case for case in cases if case.family.tuned]
-    groups["never tuned on"] = [case for case in cases if not case.family.tuned]
+    groups["all"] = cases
     for kind in "values", "returns":
         print_table(
             [kind, "error", "rank correlation", "finite and right", "wrong", "median width"],

@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.evaluation.checkpoints import RUNS
 from benchmarks.harness import print_table
 from benchmarks.ranking.tables import table
-from gym_lstd.evaluation.ranking.race import Race
-from gym_lstd.evaluation.ranking.standings import Standings
+from gym_lstd.ranking.race import Race
+from gym_lstd.ranking.standings import Standings
 
 TUNED_ON = [("reacher", True), ("acrobot", True), ("lander", True), ("pendulum", True)]
 HELD_OUT = [("hopper", True), ("pusher", True), ("pusher", False), ("cartpole", False)]

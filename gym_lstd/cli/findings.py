@@ -12,8 +12,8 @@ from gym_lstd.data.inputs import SourceLike, resolve
 from gym_lstd.display import Card
 from gym_lstd.errors import InvalidInputError, UnsupportedError
 from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction, audit_critic, estimate_value, evaluate
-from gym_lstd.evaluation.explanations import BadEpisode
 from gym_lstd.evaluation.fitting.fit import FEWEST_STEPS
+from gym_lstd.explanations import BadEpisode
 from gym_lstd.partial import keeping_finished
 from gym_lstd.policies import PolicyLike
 from gym_lstd.redaction import without_secrets

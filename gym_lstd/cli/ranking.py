@@ -18,7 +18,7 @@ from gym_lstd.cli.output import Answer, answering, salvaging
 from gym_lstd.redaction import without_secrets
 
 if TYPE_CHECKING:
-    from gym_lstd.evaluation import Ranking
+    from gym_lstd.ranking import Ranking
 
 
 def rank(
@@ -143,7 +143,7 @@ def compare(
 
 def _expanded(name: str) -> list[str]:
     """The models in a folder, or those that match a pattern which the shell has left alone."""
-    from gym_lstd.evaluation.ranking.field import models_in
+    from gym_lstd.ranking.field import models_in
 
     place = Path(name).expanduser()
     is_many = place.is_dir() or ("*" in name and not place.exists())

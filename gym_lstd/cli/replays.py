@@ -13,7 +13,7 @@ from gym_lstd.errors import InvalidInputError, UnsupportedError
 
 if TYPE_CHECKING:
     from gym_lstd.data.recipe import EnvRecipe
-    from gym_lstd.evaluation.explanations import BadEpisode
+    from gym_lstd.explanations import BadEpisode
     from gym_lstd.sb3.zoo import ZooRun
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.errors import InfeasibleError, SolverError
-from gym_lstd.evaluation.fitting.sample import discounted_sums
 from gym_lstd.models.losses import Squares
 from gym_lstd.models.perceptron import Perceptron, train
 from gym_lstd.models.soap import Singles
 from gym_lstd.solvers import Estimator, Problem
+from gym_lstd.transitions.returns import discounted_sums
 
 _HIDDEN = (64, 64)
 _TRACE = 0.9

@@ -14,15 +14,15 @@ from gym_lstd.control.network import HiddenUnits
 from gym_lstd.control.policy import LSPIPolicy, allowed_actions
 from gym_lstd.control.preferences import Choices, Directions, Preferences
 from gym_lstd.control.world import World, lasting_values, priced, worst_value
-from gym_lstd.evaluation.fitting.sample import discounted_sums
 from gym_lstd.models import LearnedModel, roll_out
 from gym_lstd.models.columns import as_matrix
-from gym_lstd.models.folds import deal
 from gym_lstd.models.perceptron import Perceptron, train
 from gym_lstd.models.soap import Singles
 from gym_lstd.policies import Policy
 from gym_lstd.solvers import Estimator
 from gym_lstd.spaces import Batch
+from gym_lstd.transitions.folds import deal
+from gym_lstd.transitions.returns import discounted_sums
 
 _HIDDEN = (64, 64)
 _BRANCH = 32  # steps in an imagined episode

@@ -1,39 +1,40 @@
 """The choice between policy iteration in a model and on the logged rows, and the running of each."""
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gym_lstd.checks import as_count
+from gym_lstd.checks import BoolArray, as_count
 from gym_lstd.control.codings import Coding, LookAhead, SharedTerms, Table
 from gym_lstd.control.experience import Experience
-from gym_lstd.control.gain import Witnesses, cross_fitted_gain, gain_estimand, held_out_gain, misses_the_goal
+from gym_lstd.control.gain import find_gain, gain_estimand, misses_the_goal, trial_error
 from gym_lstd.control.imagined import ImaginedRun
 from gym_lstd.control.iteration import Iteration, Run
 from gym_lstd.control.policy import Available, LSPIPolicy
-from gym_lstd.control.potential import TelescopingModel, find_potential
 from gym_lstd.control.projection import project
 from gym_lstd.control.result import LSPIResult, Trial
 from gym_lstd.control.rows import FeatureRows, automatic_bumps
 from gym_lstd.control.selection import Judge, safest, search
 from gym_lstd.control.world import World
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.features.base import FeaturesLike, as_feature_map
 from gym_lstd.models import LearnedModel
-from gym_lstd.models.folds import deal
+from gym_lstd.models.cross_fit import CrossFit
+from gym_lstd.models.potential import TelescopingModel, find_potential
 from gym_lstd.progress import progress_bar
 from gym_lstd.solvers import LSTD, DantzigLSTD, Estimator, Fit
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.folds import deal, sample_rows
+from gym_lstd.transitions.training import Training
 
 _DAMPING, _IMAGINED_DAMPING = 0.15, 0.02
 _FEWEST_TO_MODEL, _FEWEST_TO_SPLIT = 30, 500
 _HELD_OUT_ONE_IN = 6
-_MOST_WITNESSES = 60_000
+_MOST_CHECKED = 20_000
 _FEW_ACTIONS = 9
 
 
@@ -125,15 +126,17 @@ class Learner:
             # A policy may exploit the errors of the model that it was learned in, so another judges it.
             second = model if held_out is None else TelescopingModel(seen, potential, rng)
             trials = experience.trials(replace(world, model=second))
-            rows = np.flatnonzero(deal(seen, 1 + len(seen) // _MOST_WITNESSES, rng) == 0)
-            error = partial(Witnesses(seen, rows, second, rng).error, trials)
+            error = partial(
+                trial_error,
+                CrossFit.of_model(seen[sample_rows(seen, _MOST_CHECKED, rng)], second),
+                trials,
+                rng,
+            )
             best = safest(run.history, Judge(lambda: trials), error if self.pessimistic else lambda _: 0.0)
             bar.update()
-        gain = None
-        if held_out is not None:
-            estimand, seed = gain_estimand(log, self.gamma, self.horizon), int(rng.integers(2**63))
-            gain = partial(held_out_gain, best.policy, log, estimand, held_out, (model, second), seed)
-        return self._result(log, run, "imagined", best, [Trial("imagined", run.lam, best.score)], rng, gain)
+        return self._result(
+            log, run, "imagined", best, [Trial("imagined", run.lam, best.score)], rng, held_out
+        )
 
     def _on_rows(self, log: Transitions, rows: FeatureRows, solver: Estimator) -> LSPIResult:
         if rows.is_table and not solver.lam:
@@ -211,14 +214,11 @@ class Learner:
         best: Iteration,
         trials: Sequence[Trial],
         rng: np.random.Generator,
-        gain: Callable[[], Estimate] | None = None,
+        held_out: BoolArray | None = None,
     ) -> LSPIResult:
         assert run.status is not None
         estimand, seed = gain_estimand(log, self.gamma, self.horizon), int(rng.integers(2**63))
-
-        def learn(part: Transitions) -> LSPIPolicy:
-            return replace(self, progress=False).fit(part, np.random.default_rng(seed)).policy
-
+        best.policy.training = Training.of(log, held_out, partial(self._policy, seed))
         return LSPIResult(
             policy=best.policy,
             status=run.status,
@@ -229,5 +229,8 @@ class Learner:
             trials=tuple(trials),
             horizon=estimand.horizon,
             goal_seen=not misses_the_goal(log),
-            _find_gain=gain or partial(cross_fitted_gain, best.policy, log, estimand, learn, seed),
+            _find_gain=partial(find_gain, best.policy, log, estimand, seed),
         )
+
+    def _policy(self, seed: int, log: Transitions) -> LSPIPolicy:
+        return replace(self, progress=False).fit(log, np.random.default_rng(seed)).policy

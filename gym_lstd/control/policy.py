@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from os import PathLike
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from gym_lstd.features import Compose, FeatureMap, Flatten
 from gym_lstd.models.columns import as_matrix, columns_of, like
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch, Item, Space
+from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.training import Training
 
 Available = Callable[[Batch], ArrayLike]
 _CHUNK_PAIRS, _CHUNK_STATES = 12_000, 1500  # pairs of a state and an action, where each has features
@@ -59,9 +62,19 @@ class LSPIPolicy(Policy):
     steering: Steering | None = None
     needs_masks: bool = False
     names: tuple[str, ...] | None = None
+    training: Training | None = None
 
     description = "an LSPI policy, greedy"
     critic_note = "LSPI's Q-value of the greedy action. Regularisation and the maximum both bias it."
+
+    def __post_init__(self) -> None:
+        if self.training and not self.training.learn:  # it was loaded
+            self.training = replace(self.training, learn=self._learn_by_default)
+
+    def _learn_by_default(self, log: Transitions) -> Policy:
+        lspi = resolve_name("gym_lstd:lspi")  # which builds on this module
+        policy: Policy = lspi(log, self.gamma, available=self.available, seed=0, progress=False).policy
+        return policy
 
     def __repr__(self) -> str:
         actions = "continuous actions" if self.steering else f"{len(self.actions):,} actions"

@@ -9,7 +9,7 @@ import numpy as np
 from gym_lstd.control.iteration import Iteration, Status
 from gym_lstd.control.policy import LSPIPolicy
 from gym_lstd.display import Card, Displayed
-from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.inference import Estimate
 
 NO_GOAL = (
     "The log never shows a goal: no step earned more than the usual one, so the policy has nothing to aim "

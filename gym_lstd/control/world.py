@@ -8,11 +8,11 @@ import numpy as np
 from gym_lstd import spaces
 from gym_lstd.checks import FloatArray
 from gym_lstd.evaluation.estimand import Estimand
-from gym_lstd.evaluation.fitting.sample import discounted_sums
 from gym_lstd.models import Model, Outcome, Rollouts, roll_out
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.returns import discounted_sums
 
 # The novelties at which a step begins to risk the worst value, and at which it is sure of it.
 _WARY, _BOLD = (1.25, 5.0), (3.0, 12.0)

@@ -22,9 +22,9 @@ from gym_lstd.evaluation.budget import DEFAULT_STEPS
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.evaluator import Evaluator
 from gym_lstd.evaluation.fitting import FitOptions
-from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.measures import SUCCESS, Measures
 from gym_lstd.evaluation.result import Evaluation
+from gym_lstd.inference import Estimate
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.sb3 import BaseCallback, callbacks, require_separate
 

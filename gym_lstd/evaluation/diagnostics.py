@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from gym_lstd.inference import Estimate
+
 # Past this share of guessed value there is no interval; past the smaller one the answer is not to be trusted.
 MAX_UNCOVERED = 0.3
 TRUSTED_UNCOVERED = 0.05
@@ -31,6 +33,10 @@ class Diagnostics:
     @property
     def uncovered(self) -> float:
         return 1.0 if self.blind else 1 - self.state_coverage * self.action_coverage
+
+    def limit(self, estimate: Estimate, reach: float | tuple[float, float]) -> Estimate:
+        """The estimate, give or take `reach` for what is uncovered. If too much is, it is unknown."""
+        return estimate.unknown() if self.uncovered > MAX_UNCOVERED else estimate.give_or_take(reach)
 
     @property
     def concerns(self) -> list[str]:

@@ -22,13 +22,13 @@ from gym_lstd.evaluation.budget import Budget
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting import FitOptions
 from gym_lstd.evaluation.fitting.sample import row_units
-from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.measures import Measures
-from gym_lstd.evaluation.methods.off_policy import Study
-from gym_lstd.evaluation.methods.on_policy import Tally, Trial
+from gym_lstd.evaluation.off_policy import OffPolicyEstimator
+from gym_lstd.evaluation.on_policy import Tally, Trial
 from gym_lstd.evaluation.reservoir import Reservoir, in_shards
 from gym_lstd.evaluation.result import Evaluation, Means
 from gym_lstd.evaluation.value_function import ValueFunction
+from gym_lstd.inference import Estimate
 from gym_lstd.partial import cause_of, keeping_finished
 from gym_lstd.policies import Policy, PolicyLike
 from gym_lstd.redaction import public_kwargs, without_secrets
@@ -111,7 +111,7 @@ class Evaluator:
         repeatable = not (self.seed is None or isinstance(self.seed, np.random.Generator))
         self._recorded_seed = as_count(self.seed, "seed", minimum=0) if repeatable else None
         self._seed = self._recorded_seed if repeatable else int(as_generator(self.seed).integers(2**32))
-        self._studies: dict[str, Study] = {}
+        self._estimators: dict[str, OffPolicyEstimator] = {}
         self._rest: Iterator[Transitions] | None = None
         self._rows_read, self._unused_kwargs = 0, self.env_kwargs
         if (stream := open_stream(self.source)) is not None:
@@ -205,12 +205,12 @@ class Evaluator:
         else:
             # A model may see the log in spaces of its own.
             key = repr((log.observation_space, log.action_space))
-            if key not in self._studies:
-                self._studies[key] = Study(log, self.options, rng)
+            if key not in self._estimators:
+                self._estimators[key] = OffPolicyEstimator(log, self.options, rng)
             estimand = estimand.for_log(log)
-            answer = self._studies[key].answer(subject.policy, estimand, measures)
+            answer = self._estimators[key].answer(subject.policy, estimand, measures)
             n_rows, n_episodes = len(log), log.n_episodes
-        notes = list(log.notes)
+        notes = [*log.notes, *answer.notes]
         if self._rows_read > n_rows:
             notes.append(f"This rests on a random {n_rows:,} of the log's {self._rows_read:,} rows.")
         settings = self._settings(subject, estimand, answer, n_rows, n_episodes)

@@ -16,6 +16,7 @@ from gym_lstd.evaluation.measures import Functions, Measures
 from gym_lstd.evaluation.result import Evaluation
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.features.base import FeaturesLike
+from gym_lstd.models.known import Known, StepFunction
 from gym_lstd.partial import keeping_finished
 from gym_lstd.policies import PolicyLike
 from gym_lstd.solvers import Estimator
@@ -37,6 +38,8 @@ def evaluate(
     deterministic: bool = True,
     features: FeaturesLike = "auto",
     solver: Estimator | None = None,
+    known_reward: StepFunction | None = None,
+    known_ending: StepFunction | None = None,
     vec_normalize: StatisticsLike = None,
     env_kwargs: Mapping[str, object] | None = None,
     n_jobs: int | None = None,
@@ -63,6 +66,9 @@ def evaluate(
             least 300 episodes. `n_steps` is then the cap, a million by default.
         deterministic: play the action of `predict(deterministic=True)`, as `evaluate_policy` does.
         features, solver: of the value function, as for `estimate_value`.
+        known_reward, known_ending: for a model of a log to use in place of what it would learn. Each takes
+            batches of observations, actions and next observations, and gives a number or a flag for each
+            step.
         vec_normalize, env_kwargs: as for `collect`.
         n_jobs: joblib workers. The result does not depend on it.
         progress: show progress bars; by default once a stage has taken two seconds.
@@ -72,7 +78,9 @@ def evaluate(
     evaluator = Evaluator(
         source,
         seed,
-        FitOptions(features, solver, n_jobs=n_jobs, progress=progress),
+        FitOptions(
+            features, solver, n_jobs=n_jobs, progress=progress, known=Known(known_reward, known_ending)
+        ),
         deterministic=deterministic,
         vec_normalize=vec_normalize,
         env_kwargs=env_kwargs,
@@ -92,6 +100,8 @@ def estimate_value(
     horizon: int | None = None,
     features: FeaturesLike = "auto",
     solver: Estimator | None = None,
+    known_reward: StepFunction | None = None,
+    known_ending: StepFunction | None = None,
     trace: float | None = None,
     start_states: object = None,
     names: Sequence[str] | None = None,
@@ -119,7 +129,7 @@ def estimate_value(
     evaluator = Evaluator(
         source,
         seed,
-        FitOptions(features, solver, trace, n_jobs, progress),
+        FitOptions(features, solver, trace, n_jobs, progress, Known(known_reward, known_ending)),
         deterministic=deterministic,
         vec_normalize=vec_normalize,
         env_kwargs=env_kwargs,

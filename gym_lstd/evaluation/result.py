@@ -6,16 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import cast
 
-from gym_lstd import storage
+from gym_lstd import explanations, storage
 from gym_lstd.checks import BoolArray, FloatArray
 from gym_lstd.data.episodes import Episode
 from gym_lstd.display import Card, Displayed
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.evaluation import explanations
-from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.recording import Recording
-from gym_lstd.evaluation.risk import Distribution
 from gym_lstd.evaluation.value_function import ValueFunction
+from gym_lstd.inference import Estimate
+from gym_lstd.inference.distribution import Distribution
 from gym_lstd.spaces import Space
 
 _RISK_SHOWN = 0.05

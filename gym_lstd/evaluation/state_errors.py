@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import stdtrit
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
-from gym_lstd.evaluation.intervals import checked_level
 from gym_lstd.features import FeatureMap, Flatten
+from gym_lstd.inference import checked_level
 from gym_lstd.models.columns import Encoder, as_matrix, columns_of
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gym_lstd import spaces, storage
+from gym_lstd import explanations, spaces, storage
 from gym_lstd.checks import FloatArray, as_generator, as_numbers
 from gym_lstd.display import Card, Displayed
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.evaluation import explanations
 from gym_lstd.evaluation.diagnostics import Diagnostics
-from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.state_errors import StateErrors
 from gym_lstd.features import FeatureMap
 from gym_lstd.features.actions import ActionMoments, Advantage
+from gym_lstd.inference import Estimate
 from gym_lstd.models.features import LearnedAdvantage
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.solvers import Curve

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gym_lstd import spaces
-from gym_lstd.models.base import Imitation, Model, Outcome
+from gym_lstd.models.base import Model, Outcome
 from gym_lstd.models.conditional import QUICK, THOROUGH, Effort
 from gym_lstd.models.learned import LearnedModel
 from gym_lstd.models.rollouts import Rollouts, roll_out
@@ -14,7 +14,6 @@ __all__ = [
     "QUICK",
     "THOROUGH",
     "Effort",
-    "Imitation",
     "LearnedModel",
     "Model",
     "Outcome",
@@ -26,7 +25,7 @@ __all__ = [
 ]
 
 _RARELY_NEW = 0.02
-_FEWEST_ROWS, _MOST_COLUMNS = 100, 1000
+_FEWEST_ROWS, _MOST_COLUMNS = 100, 5000
 
 
 def suits_a_model(log: Transitions) -> bool:

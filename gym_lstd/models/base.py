@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gym_lstd.checks import BoolArray, FloatArray
-from gym_lstd.policies import Policy
+from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.spaces import Batch
+
+NOVEL = 1.5
+"""The novelty past which a model's answer counts as a guess."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +19,8 @@ class Outcome:
     Attributes:
         rewards: drawn together with the next observations.
         mean_rewards: the same with their own noise left out, which is better for averages.
+        end_chances, expected_rewards: the mean of `terminated` and of `mean_rewards`, before the ending is
+            drawn.
     """
 
     next_observations: Batch
@@ -24,6 +28,8 @@ class Outcome:
     mean_rewards: FloatArray
     terminated: BoolArray
     durations: FloatArray
+    end_chances: FloatArray
+    expected_rewards: FloatArray
 
 
 class Model(ABC):
@@ -38,19 +44,19 @@ class Model(ABC):
         """How unlike the log each pair is: at most 1 for nearly all logged pairs, and more beyond them."""
 
     @abstractmethod
-    def imitate(self, observations: Batch, rng: np.random.Generator) -> Batch:
-        """Draw actions like those that the log takes in these states."""
-
-    @abstractmethod
     def masks(self, observations: Batch) -> BoolArray | None:
         """The actions allowed in each state, or None if the log has no masks."""
 
 
-class Imitation(Policy):
-    """The logger, as a model has learnt it."""
+class SmoothModel(Model):
+    """One that generalises between logged steps.
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    Attributes:
+        relevant: the columns of an observation's `as_matrix` that it takes to matter.
+    """
 
-    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
-        return self.model.imitate(observations, rng)
+    relevant: IntArray
+
+    @abstractmethod
+    def mean_step(self, observations: Batch, actions: Batch) -> tuple[FloatArray, FloatArray]:
+        """The mean of each next observation, as a matrix, and of its reward, if the episode goes on."""

@@ -39,6 +39,7 @@ class Packing:
 
     Attributes:
         firsts: for each packed column, the first of its own.
+        owners: for each column, the packed one that holds it.
         merged: which packed columns stand for a run.
     """
 
@@ -51,10 +52,10 @@ class Packing:
             stop = stop if (total == 1).all() else column + 1
             owners += [column] * (stop - column)
             column = stop
-        self.firsts, self._owners, sizes = np.unique(np.array(owners, np.int64), False, True, True)
+        self.firsts, self.owners, sizes = np.unique(np.array(owners, np.int64), False, True, True)
         self.merged = sizes > 1
-        self._inside = self.merged[self._owners]
-        self._levels = np.where(self._inside, np.arange(len(owners)) - self.firsts[self._owners], 1)
+        self._inside = self.merged[self.owners]
+        self._levels = np.where(self._inside, np.arange(len(owners)) - self.firsts[self.owners], 1)
 
     def pack(self, matrix: FloatArray) -> FloatArray:
         return np.add.reduceat(matrix * self._levels, self.firsts, axis=1) if self.merged.any() else matrix
@@ -62,5 +63,5 @@ class Packing:
     def unpack(self, packed: FloatArray) -> FloatArray:
         if not self.merged.any():
             return packed
-        spread = packed[:, self._owners]
+        spread = packed[:, self.owners]
         return np.where(self._inside, spread == self._levels, spread)

@@ -8,26 +8,26 @@ import numpy as np
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.features.auto import screened_coordinates
-from gym_lstd.models.base import Model, Outcome
+from gym_lstd.models.base import Outcome, SmoothModel
 from gym_lstd.models.columns import Encoder, as_matrix, columns_of, like, limits
-from gym_lstd.models.conditional import MODERATE, THOROUGH, Conditional, Effort, Targets
+from gym_lstd.models.conditional import THOROUGH, Conditional, Effort, Targets
 from gym_lstd.models.endings import fit_endings
-from gym_lstd.models.folds import deal, units
 from gym_lstd.models.labels import Packing, find_labels
+from gym_lstd.models.rules import Idle, MaskRule, fit_to_hold_draws, shows_next
 from gym_lstd.models.shape import Shape
 from gym_lstd.models.soap import Singles
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.folds import deal, groups
 
 _FEW_COLUMNS = 8  # with no more than these, a distractor costs less than a faint link that the screen misses
 _MOST_SCREENED = 20_000
 _MOST_ROWS, _MOST_ENTRIES = 200_000, 10_000_000
 _CHECKED_ONE_IN = 8
-_IDLE_ROWS = 2000
 _USUAL = 0.99
 
 
-class LearnedModel(Model):
+class LearnedModel(SmoothModel):
     """A perceptron for the next observation, the reward and the duration, and a classifier of endings.
 
     Steps that end an episode have a reward of their own, so that a crash or a goal is not smeared over the
@@ -40,7 +40,7 @@ class LearnedModel(Model):
     def __init__(self, log: Transitions, rng: np.random.Generator, effort: Effort = THOROUGH) -> None:
         log = _affordable(log, rng)
         now, later, taken = map(as_matrix, (log.observations, log.next_observations, log.actions))
-        shown = _shows_next(log, now, later)
+        shown = shows_next(log, now, later)
         later[~shown] = now[~shown]
         low, high, discrete = limits(log.observation_space)
         kept = np.arange(len(low)) if len(low) <= _FEW_COLUMNS else _relevant_columns(log)
@@ -54,14 +54,14 @@ class LearnedModel(Model):
             [len(kept)],
         )
         self.state, self._action = Encoder.of(now, labels, kept), Encoder.of(taken, action_labels)
-        self._example = spaces.map_batch(_fit_to_hold_draws, log.observations, log.next_observations)
+        self._example = spaces.map_batch(fit_to_hold_draws, log.observations, log.next_observations)
         inputs, held_out = self._inputs(now, taken), deal(log, _CHECKED_ONE_IN, rng) == 0
 
         self._moving = kept[:0] if log.terminated.all() else kept
         self._packing = Packing(np.vstack([now[:, self._moving], later[:, self._moving]]))
         self._step = Conditional(inputs, self._targets(log, now, later, shown, labels), held_out, effort, rng)
         self._shape = Shape(*(each[..., self._moving] for each in (now, later, low, high)))
-        self._idle = _Idle(now[shown | ~shown.any()], later[shown | ~shown.any()], kept, rng)
+        self._idle = Idle(now[shown | ~shown.any()], later[shown | ~shown.any()], kept, rng)
         self._timed = bool((log.durations != 1).any())
 
         def redraw(rows: IntArray) -> Singles:
@@ -70,13 +70,10 @@ class LearnedModel(Model):
         arrived = self.state(later)
         if not shown.all() and len(self._moving):
             arrived[~shown] = redraw(np.flatnonzero(~shown))
-        self._ending = fit_endings(arrived, inputs, log.terminated, units(log), redraw, rng)
-        self._masks = None if log.masks is None else _MaskRule(now, log.masks)
+        self._ending = fit_endings(arrived, inputs, log.terminated, groups(log), redraw, rng)
+        self._masks = None if log.masks is None else MaskRule(now, log.masks)
 
-        typical = rng.permutation(len(inputs))[:_MOST_SCREENED]
-        self._typical = inputs[typical]
-        self._choices = self.state(now[typical]), taken[typical], held_out[typical], rng.spawn(1)[0]
-        self._action_space, self._example_action = log.action_space, spaces.take(log.actions, slice(0))
+        self._typical, self.relevant = inputs[rng.permutation(len(inputs))[:_MOST_SCREENED]], kept
 
     def _targets(
         self, log: Transitions, now: FloatArray, later: FloatArray, shown: BoolArray, labels: BoolArray
@@ -116,14 +113,24 @@ class LearnedModel(Model):
         now = as_matrix(observations)
         inputs = self._inputs(now, as_matrix(actions))
         later, draws, means = self._move(now, inputs, rng)
-        ended = rng.random(len(now)) < self._ending(np.concatenate([self.state(later), inputs], axis=1))
+        chances = self._ending(np.concatenate([self.state(later), inputs], axis=1))
+        ended = rng.random(len(now)) < chances
         return Outcome(
             next_observations=like(later, self._example),
             rewards=np.where(ended, draws[:, -2], draws[:, -3]),
             mean_rewards=np.where(ended, means[:, -2], means[:, -3]),
             terminated=ended,
             durations=np.maximum(draws[:, -1], 1) if self._timed else np.ones(len(now)),
+            end_chances=chances,
+            expected_rewards=chances * means[:, -2] + (1 - chances) * means[:, -3],
         )
+
+    def mean_step(self, observations: Batch, actions: Batch) -> tuple[FloatArray, FloatArray]:
+        later = as_matrix(observations)
+        inputs = self._inputs(later, as_matrix(actions))
+        means = self._step.draw(inputs, self._origins(later), np.random.default_rng(0))[1]
+        later[:, self._moving] = self._packing.unpack(means[:, :-3])
+        return later, means[:, -3 if len(self._moving) else -2]
 
     def features(self, inputs: Singles) -> Singles:
         """What the predictions are linear in: the inputs, the last hidden layer and a constant."""
@@ -142,58 +149,8 @@ class LearnedModel(Model):
             np.linalg.norm(self.features(self.inputs(observations, actions)) @ self._whitening, axis=1)
         )
 
-    @cached_property
-    def _logger(self) -> tuple[Conditional, Shape]:
-        inputs, taken, held_out, rng = self._choices
-        low, high, discrete = limits(self._action_space)
-        targets = Targets(taken, np.ones(taken.shape, np.bool_), np.zeros(taken.shape), discrete)
-        # Rolled, each action stands beside another, so that those at a limit count as arrivals there.
-        shape = Shape(np.roll(taken, 1, axis=0), taken, low, high)
-        return Conditional(inputs, targets, held_out, MODERATE, rng), shape
-
-    def imitate(self, observations: Batch, rng: np.random.Generator) -> Batch:
-        conditional, shape = self._logger
-        inputs = self.state(as_matrix(observations))
-        draws = conditional.draw(inputs, np.zeros((len(inputs), len(self._action.columns))), rng)[0]
-        return like(shape.impose(draws), self._example_action)
-
     def masks(self, observations: Batch) -> BoolArray | None:
         return None if self._masks is None else self._masks(as_matrix(observations))
-
-
-class _Idle:
-    """The columns that are not modelled. They keep their spread, and how slowly they change."""
-
-    def __init__(self, now: FloatArray, later: FloatArray, kept: IntArray, rng: np.random.Generator) -> None:
-        self._columns = np.setdiff1d(np.arange(now.shape[1]), kept)
-        rows = np.ix_(rng.permutation(len(now))[:_IDLE_ROWS], self._columns)
-        self._pool = now[rows]
-        changes = np.mean((later[rows] - self._pool) ** 2, axis=0)
-        self._persistence = 1 - changes / (2 * self._pool.var(axis=0) + 1e-300)
-
-    def stir(self, states: FloatArray, rng: np.random.Generator) -> None:
-        if len(self._columns):
-            fresh = self._pool[rng.integers(len(self._pool), size=len(states))]
-            stays = rng.random((len(states), 1)) < self._persistence
-            states[:, self._columns] = np.where(stays, states[:, self._columns], fresh)
-
-
-class _MaskRule:
-    """Gives a state the mask of a logged state that a fully grown tree cannot tell from it."""
-
-    def __init__(self, states: FloatArray, masks: BoolArray) -> None:
-        from sklearn.tree import DecisionTreeRegressor
-
-        self._tree = DecisionTreeRegressor(random_state=0).fit(states, masks).tree_
-        self._masks = np.ones((self._tree.node_count, masks.shape[1]), np.bool_)
-        self._masks[self._tree.apply(states.astype(np.float32))] = masks
-
-    def __call__(self, states: FloatArray) -> BoolArray:
-        return np.asarray(self._masks[self._tree.apply(states.astype(np.float32))])
-
-
-def _fit_to_hold_draws(now: np.ndarray, later: np.ndarray) -> np.ndarray:
-    return np.empty((0, *now.shape[1:]), np.result_type(now, later))
 
 
 def _affordable(log: Transitions, rng: np.random.Generator) -> Transitions:
@@ -206,11 +163,3 @@ def _affordable(log: Transitions, rng: np.random.Generator) -> Transitions:
 def _relevant_columns(log: Transitions) -> IntArray:
     runs = np.arange(len(log)) // 500 % (1 + len(log) // _MOST_SCREENED) == 0
     return columns_of(screened_coordinates(log[runs]))
-
-
-def _shows_next(log: Transitions, now: FloatArray, later: FloatArray) -> BoolArray:
-    """Which rows hold a real next observation. After an ending, logs often hold a stand-in."""
-    ends = np.flatnonzero(log.terminated)
-    stand_ins = [now[ends], now[(ends + 1) % len(now)], later[ends[:1]]]
-    faked = len(ends) > 1 and any((later[ends] == each).all(axis=1).mean() > 0.9 for each in stand_ins)
-    return np.asarray(log.next_known & ~(log.terminated & faked))

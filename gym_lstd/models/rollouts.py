@@ -9,7 +9,7 @@ import numpy as np
 
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
-from gym_lstd.models.base import Model
+from gym_lstd.models.base import Model, Outcome
 from gym_lstd.models.threads import one_thread
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch
@@ -17,7 +17,7 @@ from gym_lstd.spaces import Batch
 
 @dataclass(frozen=True, eq=False)
 class Rollouts:
-    """Imagined steps, ordered by episode and then by time. The first seven fields are as in `Outcome`.
+    """Imagined steps, ordered by episode and then by time. After the actions come the fields of an `Outcome`.
 
     Attributes:
         episodes: the start that each row came from.
@@ -32,6 +32,8 @@ class Rollouts:
     mean_rewards: FloatArray
     terminated: BoolArray
     durations: FloatArray
+    end_chances: FloatArray
+    expected_rewards: FloatArray
     episodes: IntArray
     times: FloatArray
     members: IntArray
@@ -54,6 +56,10 @@ class Rollouts:
     def lasts(self) -> BoolArray:
         """Which rows are the last of their episode."""
         return np.append(self.episodes[1:] != self.episodes[:-1], True)
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome(*(getattr(self, field.name) for field in fields(Outcome)))
 
     def returns(self, gamma: float = 1.0) -> FloatArray:
         """The discounted sum of each episode's mean rewards."""
@@ -89,10 +95,10 @@ def roll_out(
         outcomes = [
             model(spaces.take(states, rows), spaces.take(actions, rows), rng) for model, rows in shares
         ]
-        later, *drawn, ended, durations = spaces.concatenate([tuple(vars(one).values()) for one in outcomes])
-        steps.append((states, actions, later, *drawn, ended, durations, running, times, members))
-        states, times = later, times + durations
-        if not (going := ~ended & (times < n_steps)).all():
+        step = Outcome(*spaces.concatenate([tuple(vars(one).values()) for one in outcomes]))
+        steps.append((states, actions, *vars(step).values(), running, times, members))
+        states, times = step.next_observations, times + step.durations
+        if not (going := ~step.terminated & (times < n_steps)).all():
             states, running, times, members = spaces.take((states, running, times, members), going)
     rollouts = Rollouts(*spaces.concatenate(steps))
     return rollouts[np.argsort(rollouts.episodes, kind="stable")]

@@ -1,13 +1,24 @@
-"""A model that repeats logged steps."""
+"""A model that repeats logged steps, and whether it suits a log."""
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
+from gym_lstd.features import Compose, Flatten
+from gym_lstd.features.auto import table_or_coordinates
+from gym_lstd.models import history
 from gym_lstd.models.base import Model, Outcome
-from gym_lstd.models.columns import as_matrix
+from gym_lstd.models.columns import as_matrix, columns_of
+from gym_lstd.models.labels import find_labels
+from gym_lstd.models.residuals import Residuals
+from gym_lstd.models.sparse.search import Grid
+from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.folds import sample_rows
+
+_MOST_TESTED, _MOST_COLUMNS = 30_000, 12
 
 
 class _Groups:
@@ -56,22 +67,89 @@ class TabularModel(Model):
             mean_rewards=self._mean_rewards[rows],
             terminated=log.terminated[rows],
             durations=log.durations[rows],
+            end_chances=log.terminated[rows].astype(np.float64),
+            expected_rewards=self._mean_rewards[rows],
         )
 
     def novelty(self, observations: Batch, actions: Batch) -> FloatArray:
         """0 for a logged pair, and infinite for any other."""
         return np.where(self._pairs.draw(as_matrix((observations, actions)), 0.0) < 0, np.inf, 0)
 
-    def imitate(self, observations: Batch, rng: np.random.Generator) -> Batch:
-        quantiles = rng.random(spaces.batch_length(observations))
-        return spaces.take(self._log.actions, self._in_state(observations, quantiles))
-
     def _in_state(self, observations: Batch, quantiles: FloatArray) -> IntArray:
         rows = self._states.draw(as_matrix(observations), quantiles)
         return np.where(rows < 0, (quantiles * len(self._log)).astype(np.int64), rows)
+
+    def logged_actions(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        """That of a random logged row in each state."""
+        return spaces.take(
+            self._log.actions, self._in_state(observations, rng.random(spaces.batch_length(observations)))
+        )
 
     def masks(self, observations: Batch) -> BoolArray | None:
         if self._log.masks is None:
             return None
         rows = self._states.draw(as_matrix(observations), 0.0)
         return np.asarray(self._log.masks[rows] | (rows < 0)[:, np.newaxis])
+
+
+class LoggedActions(Policy):
+    """The logger, as a table shows it."""
+
+    def __init__(self, table: TabularModel) -> None:
+        self._table = table
+
+    def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
+        return self._table.logged_actions(observations, rng)
+
+
+def is_markov_table(log: Transitions, rng: np.random.Generator) -> bool:
+    """Whether states and actions are few, and no history or date tells like steps apart."""
+    if not isinstance(log.action_space, Discrete):
+        return False
+    rows = sample_rows(log, _MOST_TESTED, rng)
+    batch = log[rows]
+    if isinstance(table := table_or_coordinates(batch), Flatten):
+        return False
+    states = as_matrix(table.inner(batch.observations) if isinstance(table, Compose) else batch.observations)
+    columns = (
+        columns_of(table.inner)
+        if isinstance(table, Compose) and isinstance(table.inner, Flatten)
+        else np.arange(states.shape[1])
+    )
+    actions = as_matrix(batch.actions)[:, 0]
+    places, cells = spaces.label_rows(states), spaces.label_rows((states, batch.actions))
+    weights = np.ones(len(batch)) if batch.action_probabilities is None else 1 / batch.action_probabilities
+
+    def less_means(values: FloatArray, groups: IntArray) -> FloatArray:
+        known = ~np.isnan(values)
+        totals, sizes = (np.bincount(groups, weights * each) for each in (np.nan_to_num(values), known))
+        return np.asarray(values - (totals / sizes.clip(1e-300))[groups])
+
+    changes = (as_matrix(batch.next_observations) - as_matrix(batch.observations)).T[columns[:_MOST_COLUMNS]]
+    outcomes = np.vstack(
+        [np.where(batch.next_known & ~batch.terminated, changes, np.nan), batch.terminated, batch.rewards]
+    )
+    missed = Residuals(outcomes, np.array([less_means(outcome, cells) for outcome in outcomes]))
+    relative = weights / (np.bincount(cells, weights) / np.bincount(cells))[cells]
+    offered = list(
+        history.candidates(log, rows, columns, with_chance=bool(relative.std() > history.NOTABLE_WEIGHTS))
+    )
+    grid = Grid.of(
+        np.vstack([as_matrix(batch.observations).T[columns], actions]),
+        np.ones(len(columns) + 1, np.bool_),
+        [len(columns)],
+    )
+    return not history.telling(
+        offered, grid, missed, less_means(actions, places)[np.newaxis], relative, is_smooth=False
+    )
+
+
+def has_bare_labels(log: Transitions, rng: np.random.Generator) -> bool:
+    """Whether a state is one number that only names it, so that other states say nothing about it."""
+    if not isinstance(log.observation_space, Discrete):
+        return False
+    rows = rng.permutation(np.flatnonzero(log.has_target))[:_MOST_TESTED]
+    causes = as_matrix(spaces.take((log.observations, log.actions), rows))
+    changes = (np.asarray(log.next_observations) - np.asarray(log.observations)) * log.next_known
+    effects = as_matrix((changes[rows], log.rewards[rows], log.terminated[rows]))
+    return bool(find_labels(causes, np.array([True, False]), effects)[0])

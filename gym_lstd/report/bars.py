@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gym_lstd.evaluation import Estimate
+from gym_lstd.inference import Estimate
 from gym_lstd.summary.trust import is_supported
 
 

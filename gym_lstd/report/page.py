@@ -11,10 +11,11 @@ import jinja2
 
 from gym_lstd import spaces, storage
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.evaluation import CriticAudit, Evaluation, Ranking, ValueFunction
-from gym_lstd.evaluation.explanations import worst_episodes
-from gym_lstd.evaluation.explanations.rules import percent
-from gym_lstd.evaluation.intervals import checked_level
+from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction
+from gym_lstd.explanations import worst_episodes
+from gym_lstd.explanations.rules import percent
+from gym_lstd.inference import checked_level
+from gym_lstd.ranking import Ranking
 from gym_lstd.redaction import HIDDEN, public_kwargs, without_secrets
 from gym_lstd.report import fit_plots, ranking_plots, return_plots, value_plots
 from gym_lstd.report.axes import require

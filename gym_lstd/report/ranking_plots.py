@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from gym_lstd.errors import UnsupportedError
-from gym_lstd.evaluation import Estimate, Ranked
+from gym_lstd.inference import Estimate
+from gym_lstd.ranking import Ranked
 from gym_lstd.report.axes import BLUE, GREY, ORANGE, axes_or_new, label, legend_above, require
 from gym_lstd.report.bars import visible_range
 from gym_lstd.summary.trust import is_supported

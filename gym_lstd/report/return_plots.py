@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from gym_lstd.checks import FloatArray
 from gym_lstd.evaluation import Evaluation
-from gym_lstd.evaluation.explanations import BadEpisode, Event
-from gym_lstd.evaluation.explanations.events import failures
+from gym_lstd.explanations import BadEpisode, Event
+from gym_lstd.explanations.events import failures
 from gym_lstd.report.axes import BLUE, GREY, INK, ORANGE, axes_or_new, label, legend_above, require
 from gym_lstd.summary.trust import is_supported
 

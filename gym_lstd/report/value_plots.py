@@ -11,8 +11,8 @@ from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, as_count
 from gym_lstd.errors import InvalidInputError
 from gym_lstd.evaluation import ValueFunction
-from gym_lstd.evaluation.explanations import Dependence
-from gym_lstd.evaluation.explanations.coordinates import Layout
+from gym_lstd.explanations import Dependence
+from gym_lstd.explanations.coordinates import Layout
 from gym_lstd.report.axes import BLUE, GREY, axes_or_new, label, legend_above, require
 from gym_lstd.spaces import Batch
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 
 FORMAT = "gym_lstd"
-VERSION = 3
+VERSION = 4
 ROOTS = ("transitions", "value_function", "lspi_policy", "evaluation")
 
 
@@ -35,12 +35,14 @@ def _space(path: str, fields: str) -> Kind:
     return Kind(f"gymnasium.spaces.{path}", tuple(fields.split()))
 
 
+_ESTIMATE = "value terms units freedom fit_variance unseen unsupported bounds"
+
 KINDS = {
     "transitions": _ours(
         "transitions.batch:Transitions",
         "observations actions rewards next_observations terminated truncated durations starts episodes steps "
-        "endings next_known masks next_masks action_probabilities extras observation_space action_space "
-        "time_limit names categories action_labels roles notes",
+        "endings next_known masks next_masks action_probabilities clusters dates extras observation_space "
+        "action_space time_limit names categories action_labels roles notes",
     ),
     "partly_reported": _ours("transitions.infos:PartlyReported", "data mask"),
     # Evaluations.
@@ -49,11 +51,11 @@ KINDS = {
         "mean_return average gain events distribution episodes outcomes method alternatives concerns horizon "
         "names observation_space settings fitted metrics",
     ),
-    "scored_estimate": _ours(
-        "evaluation.intervals:Estimate", "value terms units freedom doubt unseen bounds"
-    ),
+    "scored_estimate": _ours("inference.estimate:Estimate", _ESTIMATE),
     "rates": _ours("evaluation.result:Means", "answers"),
-    "distribution": _ours("evaluation.risk:Distribution", "returns weights units count below above bounds"),
+    "distribution": _ours(
+        "inference.distribution:Distribution", "returns weights units count below above bounds"
+    ),
     "recording": _ours("evaluation.recording:Recording", "batch lasts infos seeds"),
     # Value functions.
     "value_function": _ours(
@@ -74,8 +76,9 @@ KINDS = {
     "lspi_policy": _ours(
         "control.policy:LSPIPolicy",
         "observation_space action_space actions features weights offsets gamma dynamics coverage available "
-        "examples steering needs_masks names",
+        "examples steering needs_masks names training",
     ),
+    "training": _ours("transitions.training:Training", "n_rows marks held_out"),
     "dynamics": _ours("control.dynamics:Dynamics", "basis moving weights offsets low high"),
     "steering": _ours("control.network:Steering", "weights low high curvature"),
     "coverage": _ours("control.coverage:Coverage", "tried directions offsets"),
@@ -107,9 +110,8 @@ KINDS = {
     # What stands in for a user's code.
     "own_code": _ours("storage.records:OwnCode", "argument index name action_space"),
     # What only older files give rise to.
-    "student_estimate": _ours(
-        "storage.migrations.student:StudentEstimate", "value terms units freedom doubt bounds"
-    ),
+    "student_estimate": _ours("storage.migrations.estimates:StudentEstimate", _ESTIMATE),
+    "padded_estimate": _ours("storage.migrations.estimates:PaddedEstimate", _ESTIMATE),
     "control_features": _ours(
         "storage.migrations.control_features:ControlFeatures",
         "coordinates mean spread pairs centres precisions",

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from itertools import accumulate
 
 from gym_lstd.display import Card
-from gym_lstd.evaluation import Ranked, Ranking
-from gym_lstd.evaluation.explanations.rules import percent
-from gym_lstd.evaluation.ranking.result import INCOMPLETE
+from gym_lstd.explanations.rules import percent
+from gym_lstd.ranking import Ranked, Ranking
+from gym_lstd.ranking.result import INCOMPLETE
 from gym_lstd.summary.results import plain, summarise_means, summarise_value
 from gym_lstd.summary.trust import Trust, is_supported
 from gym_lstd.summary.wording import gain_in_words, in_brief

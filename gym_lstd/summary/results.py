@@ -6,10 +6,11 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from gym_lstd.errors import UnsupportedError
-from gym_lstd.evaluation import CriticAudit, Estimate, Evaluation, ValueFunction
-from gym_lstd.evaluation.explanations import BadEpisode, Explanation
+from gym_lstd.evaluation import CriticAudit, Evaluation, ValueFunction
 from gym_lstd.evaluation.measures import SUCCESS
 from gym_lstd.evaluation.result import Means
+from gym_lstd.explanations import BadEpisode, Explanation
+from gym_lstd.inference import Estimate
 from gym_lstd.summary.trust import Trust
 
 RISK = 0.05

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gym_lstd.evaluation import Estimate
+from gym_lstd.inference import Estimate
 
 
 @dataclass(frozen=True)

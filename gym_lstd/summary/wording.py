@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from pathlib import PurePath
 
-from gym_lstd.evaluation import Estimate
-from gym_lstd.evaluation.explanations.rules import percent
+from gym_lstd.explanations.rules import percent
+from gym_lstd.inference import Estimate
 from gym_lstd.summary.trust import is_supported
 
 

@@ -47,6 +47,9 @@ class Transitions(Fields):
         next_known: false where `next_observations` holds only a stand-in.
         masks, next_masks: the actions allowed at each observation and next observation, shape (n, actions).
         action_probabilities: the probability, or density, with which each logged action was chosen.
+        clusters: a label for each row, such as its user, where episodes that share one may be alike. The
+            attribute holds whole numbers.
+        dates: when each row happened, as dates or as numbers in any unit.
         extras: further columns to carry along, by name. They are the `infos` of the episodes, and may be
             nested.
         observation_space, action_space: inferred from the data when not given.
@@ -78,6 +81,8 @@ class Transitions(Fields):
         masks: ArrayLike | None = None,
         next_masks: ArrayLike | None = None,
         action_probabilities: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+        dates: ArrayLike | None = None,
         extras: Mapping[str, object] | None = None,
         observation_space: Space | None = None,
         action_space: Space | None = None,
@@ -109,6 +114,7 @@ class Transitions(Fields):
         self.masks = checked.masks(masks, "masks", n, self.action_space)
         self.next_masks = checked.masks(next_masks, "next_masks", n, self.action_space)
         self.action_probabilities = checked.probabilities(action_probabilities, n, self.action_space)
+        self.clusters, self.dates = checked.clusters(clusters, n), checked.dates(dates, n)
         self.extras = checked.extras(extras, n)
         self.names = checked.names(names, self.observations)
         self.categories = {name: tuple(labels) for name, labels in (categories or {}).items()}

@@ -1,6 +1,7 @@
 """The columns of `Transitions`, from what users hold to clean arrays."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 
 import numpy as np
 from gymnasium.spaces import Discrete
@@ -79,6 +80,26 @@ def labels(values: ArrayLike | None, name: str, n: int) -> IntArray | None:
     if array.dtype.kind in "iu":
         return array.astype(np.int64, copy=False)
     return np.unique(array.astype(str), return_inverse=True)[1]
+
+
+def clusters(values: ArrayLike | None, n: int) -> IntArray | None:
+    """Whole numbers as they are, and other labels as digests, which agree between the parts of a log."""
+    if values is None or (array := np.ravel(values)).dtype.kind in "iu":
+        return labels(values, "clusters", n)
+    distinct, places = np.unique(array.astype(str), return_inverse=True)
+    digests = [int.from_bytes(blake2b(label.encode(), digest_size=6).digest()) for label in distinct.tolist()]
+    return labels(np.array(digests)[places], "clusters", n)
+
+
+def dates(values: ArrayLike | None, n: int) -> FloatArray | None:
+    if values is None:
+        return None
+    if (array := np.ravel(values)).dtype.kind in "MOU":
+        try:
+            array = (array.astype("datetime64[ms]") - np.datetime64(0, "ms")) / np.timedelta64(1, "s")
+        except (TypeError, ValueError) as error:
+            raise InvalidInputError(f"dates cannot be read ({error}). Pass dates, or numbers.") from error
+    return as_vector(array, "dates", n)
 
 
 def masks(values: ArrayLike | None, name: str, n: int, action_space: Space) -> BoolArray | None:

@@ -17,7 +17,7 @@ Arguments: TypeAlias = dict[str, Any]
 
 PER_ROW = (
     "observations actions rewards next_observations terminated truncated durations starts "
-    "episodes steps endings next_known masks next_masks action_probabilities extras"
+    "episodes steps endings next_known masks next_masks action_probabilities clusters dates extras"
 )
 WHOLE = "observation_space action_space time_limit names categories action_labels roles notes"
 
@@ -41,6 +41,8 @@ class Fields(Displayed):
     masks: BoolArray | None
     next_masks: BoolArray | None
     action_probabilities: FloatArray | None
+    clusters: IntArray | None
+    dates: FloatArray | None
     extras: Infos
     observation_space: Space
     action_space: Space

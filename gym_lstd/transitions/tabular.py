@@ -25,7 +25,9 @@ _METADATA = b"gym_lstd"
 _STATED = ("observation_space", "action_space", "time_limit", "names", "notes")
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_OWN_NAMES = re.compile(r"episode|step|action(_\d+|_probability)?|reward|terminated|truncated|ending|next_.*")
+_OWN_NAMES = re.compile(
+    r"episode|step|action(_\d+|_probability)?|reward|terminated|truncated|ending|clusters|dates|next_.*"
+)
 _STAYS_TEXT = re.compile(r"(?!(true|false)$)[^\W\d_]", re.IGNORECASE)
 
 
@@ -102,6 +104,8 @@ def as_arrow(log: Fields) -> "pa.Table":
     optional = {
         "durations": log.durations if (log.durations != 1).any() else None,
         "action_probability": log.action_probabilities,
+        "clusters": log.clusters,
+        "dates": log.dates,
         "mask": log.masks,
         "next_mask": log.next_masks,
     }

@@ -86,7 +86,7 @@ def test_a_policy_with_memory_gets_no_action_terms():
 
 
 def test_a_long_run_is_sharpened_throughout(monkeypatch):
-    monkeypatch.setattr("gym_lstd.evaluation.methods.on_policy.forecasts._ROWS_FITTED", 500)
+    monkeypatch.setattr("gym_lstd.evaluation.on_policy.forecasts._ROWS_FITTED", 500)
     result = evaluate(sampler(0.3), glide(), 2000, deterministic=False)
     low, high = result.mean_return.interval(0.99)
     assert low < exact(noise=0.3) < high

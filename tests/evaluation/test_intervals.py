@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.evaluation import Estimate
-from gym_lstd.evaluation.risk import Distribution
+from gym_lstd.evaluation.on_policy.extremes import Extremes
+from gym_lstd.inference import Estimate, independent_claims
+from gym_lstd.inference.distribution import Distribution
 
 
 def mean_of(scores):
@@ -31,7 +32,7 @@ def test_light_tails_give_students_interval_or_little_more(seed, n, level):
 
 @pytest.mark.parametrize("count", [0, 1, 5, 100, 199])
 def test_a_rate_has_about_wilsons_interval(count):
-    ours = Estimate.of_rate(1.0 * (np.arange(200) < count), np.arange(200)).interval()
+    ours = mean_of(np.arange(200) < count).as_rate().interval()
     assert ours == pytest.approx(tuple(stats.binomtest(count, 200).proportion_ci(method="wilson")), abs=0.012)
 
 
@@ -86,3 +87,18 @@ def test_levels_and_shares_are_checked(bad):
         mean_of([1, 2]).interval(bad)
     with pytest.raises(InvalidInputError, match="above 0 and up to 1"):
         distribution(np.arange(5.0)).quantile(bad)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(seed=st.integers(0, 1000))
+def test_an_interval_is_continuous_in_its_scores(seed):
+    scores, ends = np.random.default_rng(seed).lognormal(size=20), []
+    for scores[0] in np.arange(0, 12, 0.05):
+        ends.append(Extremes.of_values(scores).allow_in(mean_of(scores), 20).interval())
+    assert np.abs(np.diff(ends, axis=0)).max() < 0.05 / 3
+
+
+def test_estimates_that_err_together_make_fewer_claims():
+    draws = np.random.default_rng(0).normal(size=(6, 2000))
+    assert independent_claims([mean_of(row) for row in draws]) == pytest.approx(5.9, abs=0.5)
+    assert independent_claims([mean_of(draws[0] + 0.01 * row) for row in draws]) < 1.15

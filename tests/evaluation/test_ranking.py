@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import gym_lstd
 from gym_lstd.errors import InvalidInputError, UnsupportedError
-from gym_lstd.evaluation.ranking.race import Race
-from gym_lstd.evaluation.ranking.standings import Standings
+from gym_lstd.ranking.race import Race
+from gym_lstd.ranking.standings import Standings
 
 
 class Shop(gym.Env):

@@ -8,9 +8,11 @@ from gym_lstd import Transitions, collect
 from gym_lstd.models import QUICK, LearnedModel, TabularModel, fit_model, roll_out
 from gym_lstd.models.cells import Cells
 from gym_lstd.models.labels import Packing, find_labels
+from gym_lstd.models.logger import LoggerModel
 from gym_lstd.models.losses import Squares
 from gym_lstd.models.perceptron import Perceptron
 from gym_lstd.models.shape import Shape
+from gym_lstd.models.variables import Variables
 from gym_lstd.policies import FunctionPolicy, RandomPolicy
 
 
@@ -94,7 +96,10 @@ def test_an_action_that_was_never_tried_is_novel(rng):
     model = LearnedModel(log, rng, QUICK)
     assert np.mean(model.novelty(log.observations, log.actions) <= 1) > 0.98
     assert model.novelty(log.observations, log.actions + 0.5).min() > 2
-    assert np.abs(model.imitate(log.observations, rng) - log.actions).max() < 0.01
+    logger = LoggerModel(log, Variables(log))
+    assert np.abs(logger.act(log.observations, rng) - log.actions).max() < 0.01
+    assert not logger.never_takes(log.observations, log.actions).any()
+    assert logger.never_takes(log.observations, log.actions + 0.5).all()
 
 
 def test_a_table_repeats_logged_steps_with_their_durations(rng):

@@ -104,6 +104,7 @@ def write(folder):
         "steered": steered,
         "measured": measured,
         "upgraded": gym_lstd.load(Path(__file__).parent / "files" / "v1" / "table.npz"),
+        "padded": gym_lstd.load(Path(__file__).parent / "files" / "v3" / "measured.npz"),
     }
     for name, sample in samples.items():
         sample.save(folder / f"{name}.npz")

@@ -110,7 +110,7 @@ def test_no_field_is_left_out(name):
     cls = KINDS[name].cls
     if dataclasses.is_dataclass(cls):
         fields = {field.name for field in dataclasses.fields(cls) if field.init}
-        assert fields - {"policy", *["unseen"] * (name == "student_estimate")} == set(KINDS[name].fields)
+        assert fields - {"policy", "learn"} == set(KINDS[name].fields)
     if name == "transitions":
         assert set(KINDS[name].fields) == {*PER_ROW.split(), *WHOLE.split()}
 

@@ -94,7 +94,7 @@ def test_a_value_comes_back_whole_and_saves_to_the_same_bytes(batch, path, tmp_p
         value.settings,
         value.interval(0.8),
     )
-    assert loaded.difference(value).standard_error == pytest.approx(np.sqrt(2 * value.start.doubt))
+    assert loaded.difference(value).standard_error == pytest.approx(np.sqrt(2 * value.start.fit_variance))
     value.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == path.read_bytes()
     with np.load(path) as arrays:

@@ -53,6 +53,13 @@ def assemble(line: Timeline, choice: Choice, stated: Arguments) -> Transitions:
         "truncated": line.truncated,
         "extras": _extras(table, [name for name in choice.ignored if name not in roles.get("ignore", ())]),
     }
+    if line.dates is not None:
+        columns["dates"] = line.dates
+    if "cluster" in roles:
+        labels = table.filled(roles["cluster"][0], acted, as_labels=True)
+        columns["clusters"] = (
+            labels.values if labels.labels is None else np.array(labels.labels)[labels.values]
+        )
     marks = {"episodes": None if line.begins is None else np.cumsum(line.begins), "steps": line.steps}
     is_by_member = line.steps is None and finals is None and not {"episode", "start"} & set(roles)
     if is_by_member and "environment" in roles and set(endings.FLAGS) & set(roles):

@@ -10,9 +10,10 @@ from gym_lstd.data.readers.roles import Roles, find_roles, next_columns, summari
 from gym_lstd.data.readers.table import Table
 from gym_lstd.data.readers.timeline import Timeline, timeline
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.transitions.layout import rows_behind
+from gym_lstd.transitions.layout import changes, rows_behind
 
 _OWNERS = {"id", "user", "customer", "patient", "store", "machine", "account", "player", "unit", "device"}
+_FEWEST_CLUSTERS = 10  # fewer are kinds, and no sample of a population
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,9 +116,29 @@ def choose(table: Table, given: Roles, time_limit: int | None) -> tuple[Choice, 
     roles["observation"] = observed
     pairs = _pairs(observed, roles.pop("next_observation", None), later)
     used = {name for role, names in roles.items() if role != "ignore" for name in names} | set(pairs.values())
+    if "cluster" not in roles and (owner := _owner_of_episodes(line, roles)):
+        roles["cluster"] = [owner]
+        notes.append(f"Episodes with the same {owner} may be alike, so intervals count them together.")
     return Choice(
         roles, pairs, [name for name in table.names if name not in used], length, turns, notes
     ), line
+
+
+def _owner_of_episodes(line: Timeline, roles: Roles) -> str | None:
+    """A column such as user_id, if enough of its labels each have several whole episodes."""
+    barred = {name for role, names in roles.items() if role != "observation" for name in names}
+    begins = line.breaks if line.begins is None else line.begins
+    for name in line.table.names:
+        parts = set(words(name))
+        if name in barred or not (parts & _OWNERS - {"id"} and parts <= _OWNERS):
+            continue
+        column = line.table.readable(name)
+        if column is None or column.empty is not None or column.values.ndim > 1:
+            continue
+        is_steady = not (changes(column.values) & ~begins).any()
+        if is_steady and _FEWEST_CLUSTERS <= len(np.unique(column.values)) < begins.sum():
+            return name
+    return None
 
 
 def _sequential_owner(table: Table, roles: Roles, observed: list[str]) -> str | None:

@@ -45,8 +45,8 @@ def read_log(  # type: ignore[misc]
             a folder, pattern or list of those; a replay buffer; or a Minari dataset.
         **columns: the column for a role, where its name is not a usual one. The roles are episode,
             environment, step (a count or a timestamp), observation, action, reward, next_observation,
-            terminated, truncated, done, start, duration, action_probability, mask and ignore. One that
-            takes several columns takes a list, or a pattern such as "sensor_*".
+            terminated, truncated, done, start, duration, action_probability, mask, cluster, date and ignore.
+            One that takes several columns takes a list, or a pattern such as "sensor_*".
         time_limit: the steps after which an episode is cut off, if the log does not show it. With nothing
             else to mark episodes, each has this many rows, so 1 means a contextual bandit.
         observation_space, action_space: the whole spaces, if the log does not reach all of them.

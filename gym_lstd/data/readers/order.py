@@ -87,6 +87,25 @@ def in_order(table: Table, roles: Roles) -> Ordered:
     return Ordered(table, begins if has_groups else None, clock, is_counter)
 
 
+def dates_of(ordered: Ordered, roles: Roles) -> NDArray[np.number] | None:
+    """When each row happened: a column of dates, or the clock if episodes begin at different times on it."""
+    table, clock = ordered.table, ordered.clock
+    taken = {name for names in roles.values() for name in names}
+    spare = [
+        name
+        for name in table.names
+        if name.lower() in _TIMES and name not in taken and pa.types.is_temporal(table.data[name].type)
+    ]
+    if names := roles.get("date") or [name for name in spare if not table.data[name].null_count]:
+        return _clock(table, names[0], roles)
+    if clock is None or (
+        ordered.is_counter
+        and (ordered.begins is None or np.median(clock[ordered.begins]) <= max(clock.min(), 0))
+    ):
+        return None
+    return clock
+
+
 def _by_time(
     table: Table, roles: Roles, groups: IntArray, clock: NDArray[np.number], is_counter: bool
 ) -> IntArray | None:

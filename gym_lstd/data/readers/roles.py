@@ -36,6 +36,8 @@ _USUAL = {
     "pscore behavior_prob behaviour_prob behavior_probability behaviour_probability logging_prob "
     "logging_probability probability prob all_action_probabilities action_probs probs probabilities "
     "action_logp action_log_prob log_prob log_probs logp logprob",
+    "cluster": "clusters",
+    "date": "dates",
     "mask": "action_mask action_masks mask masks possible_actions_mask legal_actions_mask valid_action_mask",
     "next_mask": "next_action_mask next_action_masks next_mask next_masks possible_next_actions_mask",
 }

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gym_lstd.checks import BoolArray, IntArray
 from gym_lstd.data.readers import endings, order
@@ -23,6 +24,7 @@ class Timeline:
     steps: IntArray | None
     finals: BoolArray | None
     """The rows that hold only the final state of the row before."""
+    dates: NDArray[np.number] | None
 
     @property
     def breaks(self) -> BoolArray:
@@ -45,7 +47,9 @@ def timeline(table: Table, roles: Roles) -> Timeline:
     begins, steps = order.count_steps(ordered, roles, ended)
     if begins is None and (finals is not None or "start" in roles):
         begins = after(ended)
-    return Timeline(table, terminated, truncated, stated, begins, steps, finals)
+    return Timeline(
+        table, terminated, truncated, stated, begins, steps, finals, order.dates_of(ordered, roles)
+    )
 
 
 def _final_rows(table: Table, roles: Roles, begins: BoolArray | None, ended: BoolArray) -> BoolArray | None:

@@ -15,15 +15,18 @@ from scipy.special import softmax
 from gym_lstd import spaces
 from gym_lstd.checks import FloatArray
 from gym_lstd.evaluation.fitting.fit import Fitted, is_model
-from gym_lstd.evaluation.fitting.sample import Sample, discounted_sums
+from gym_lstd.evaluation.fitting.sample import Sample
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.features import Compose, Concatenate, Flatten
-from gym_lstd.models import Imitation, LearnedModel, Rollouts, roll_out, suits_a_model
+from gym_lstd.models import LearnedModel, Rollouts, roll_out, suits_a_model
 from gym_lstd.models.features import LearnedFeatures
+from gym_lstd.models.logger import LoggerModel
 from gym_lstd.models.losses import Squares
 from gym_lstd.models.perceptron import Perceptron, train
+from gym_lstd.models.variables import Variables
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.spaces import Batch
+from gym_lstd.transitions.returns import lambda_returns
 
 # These were chosen on the tuned tasks of benchmarks/values.
 _FEWEST_ROWS = 2000
@@ -50,7 +53,11 @@ def expanded(
     if not (sample.has_trajectories and sample.discounts.any() and np.ptp(fitted.held_out)):
         return value
     model = LearnedModel(sample.batch, rng)
-    actor = policy if policy and is_model(policy) and policy.prefers_batches else Imitation(model)
+    actor = (
+        policy
+        if policy and is_model(policy) and policy.prefers_batches
+        else LoggerModel(sample.batch, Variables(sample.batch))
+    )
     runs, steps_left = _short_runs(model, actor, sample, resets, rng)
     features, centre, unit = _fit_returns(runs, steps_left, value, model, rng)
 
@@ -113,8 +120,7 @@ def _fit_returns(
     later[runs.lasts] = value(ends, None if value.horizon is None else later_left[runs.lasts])
 
     def returns(decay: float) -> FloatArray:
-        onward = decay * discounts * ~runs.lasts
-        return discounted_sums(runs.mean_rewards + (discounts - onward) * later, onward)
+        return lambda_returns(runs.mean_rewards, discounts, runs.lasts, later, decay)
 
     # Late rows owe more to the value at the end of their run, and less to the model.
     rows = np.flatnonzero(rng.random(len(runs)) * (runs.times.max() + 1) >= runs.times)

@@ -2,21 +2,14 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from gym_lstd.checks import FloatArray
 from gym_lstd.evaluation.diagnostics import Diagnostics
 from gym_lstd.evaluation.fitting.sample import Sample
-from gym_lstd.evaluation.intervals import Estimate
 from gym_lstd.evaluation.state_errors import StateErrors
 from gym_lstd.features import FeatureMap
 from gym_lstd.features.actions import Advantage
+from gym_lstd.inference import Estimate
 from gym_lstd.solvers import Curve
-
-
-def effective_samples(weights: FloatArray) -> float:
-    sizes = np.abs(weights) / (np.abs(weights).max() or 1)
-    return float(sizes.sum() ** 2 / (sizes @ sizes or 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,31 +1,32 @@
 """`fit_value`: from transitions to a value function."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, IntArray
 from gym_lstd.errors import InvalidInputError
-from gym_lstd.evaluation.diagnostics import MAX_UNCOVERED
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting.design import Dictionary
 from gym_lstd.evaluation.fitting.dictionary import choose_method
 from gym_lstd.evaluation.fitting.linear import LinearEvaluation
 from gym_lstd.evaluation.fitting.sample import Sample, Starts
-from gym_lstd.evaluation.fitting.shards import deal
 from gym_lstd.evaluation.fitting.table import Table
 from gym_lstd.evaluation.fitting.timed_table import TimedTable
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.features.base import FeaturesLike, column_spread
+from gym_lstd.models.known import Known
 from gym_lstd.policies import FunctionPolicy, Policy, RandomPolicy
 from gym_lstd.progress import progress_setting
 from gym_lstd.solvers import Estimator
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.folds import shards
 
 FEWEST_STEPS = 10
+_SHARD_ROWS = 50_000  # few enough to turn into feature matrices
 _EXAMPLES = 500
 _EXAMPLE_BYTES = 500_000
 
@@ -39,6 +40,7 @@ class FitOptions:
     trace: float | None = None
     n_jobs: int | None = None
     progress: bool | None = None
+    known: Known = field(default_factory=Known)
 
     def __post_init__(self) -> None:
         if self.solver is not None and not isinstance(self.solver, Estimator):
@@ -96,7 +98,7 @@ def fit_value(
     bounds: list[tuple[float, float]] = []
 
     def samples() -> Iterator[Sample]:
-        for rows in deal(batch, rng):
+        for rows in shards(batch, _SHARD_ROWS, rng):
             shard = batch if len(rows) == len(batch) else batch[rows]
             sample = Sample.of(shard, units[rows], estimand, target, rng, own=own)
             bounds.append(sample.value_bounds)
@@ -114,9 +116,6 @@ def fit_value(
         else:
             findings = TimedTable(Sample.join([first, *later]), chosen, estimand.horizon).findings(starts)
 
-    start = findings.start
-    if start is not None and findings.diagnostics.uncovered > MAX_UNCOVERED:
-        start = replace(start, doubt=np.inf)
     rows = rng.permutation(len(first.batch))[:_EXAMPLES]
     value = ValueFunction(
         features=findings.features,
@@ -125,7 +124,7 @@ def fit_value(
         bounds=(min(low for low, _ in bounds), max(high for _, high in bounds)),
         gamma=estimand.gamma,
         observation_space=batch.observation_space,
-        start=start,
+        start=findings.start,
         diagnostics=findings.diagnostics,
         lam=findings.lam,
         residual=findings.residual,

@@ -20,13 +20,14 @@ from gym_lstd.evaluation.fitting.design import (
     fold_spans,
     is_crowded,
 )
-from gym_lstd.evaluation.fitting.findings import Findings, effective_samples
+from gym_lstd.evaluation.fitting.findings import Findings
 from gym_lstd.evaluation.fitting.sample import Sample, Starts
-from gym_lstd.evaluation.intervals import Estimate
+from gym_lstd.evaluation.scores import effective_samples
 from gym_lstd.evaluation.state_errors import POOL, StateErrors, locator
 from gym_lstd.features import Compose
 from gym_lstd.features.base import dense, scale_columns
 from gym_lstd.features.radial import spread
+from gym_lstd.inference import Estimate
 from gym_lstd.models.columns import as_matrix
 from gym_lstd.solvers import Curve, DantzigLSTD, Estimator, Fit, Problem
 from gym_lstd.spaces import Batch
@@ -129,9 +130,12 @@ class LinearEvaluation:
         )
         start = None
         if starts is not None:
-            doubt = float(diagnostics.uncovered**2 * fit.predict(design.phi).var())
-            start = Estimate.combination([share.correction for share in shares], parts.tolist())
-            start += replace(starts.mean(values), doubt=doubt)
+            start = Estimate.combination(
+                [share.correction for share in shares], parts.tolist()
+            ) + starts.mean(values)
+            start = diagnostics.limit(
+                start, diagnostics.uncovered * float(np.ptp(fit.predict(design.phi))) / 2
+            )
         return Findings(
             features=design.features,
             coef=fit.coef[: design.n_value_features],

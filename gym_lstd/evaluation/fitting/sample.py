@@ -4,18 +4,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from gym_lstd import spaces
 from gym_lstd.checks import FloatArray, IntArray
+from gym_lstd.evaluation import scores
 from gym_lstd.evaluation.estimand import Estimand
-from gym_lstd.evaluation.intervals import Estimate, units_of
 from gym_lstd.features import FeatureMap
 from gym_lstd.features.actions import ActionMoments
 from gym_lstd.features.timed import Timed
+from gym_lstd.inference import Estimate, units_of
 from gym_lstd.policies import Policy, seeded_global_random
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Ending, Transitions
+from gym_lstd.transitions.returns import discounted_sums
 
 _LEAST_RELEVANCE = 0.02
 _FEWEST_GROUPS = 30
@@ -172,26 +173,25 @@ class Sample:
         """
         if self.target is None or self.own:
             return np.ones(len(self.batch))
-        return _LEAST_RELEVANCE + (1 - _LEAST_RELEVANCE) * self.target.likeness(
-            self.batch.action_space, self.batch.actions
-        )
+        likeness = self.target.likeness(self.batch.action_space, self.batch.actions)
+        return self.inverse_chances * (_LEAST_RELEVANCE + (1 - _LEAST_RELEVANCE) * likeness)
 
     @cached_property
     def groups(self) -> IntArray:
-        """A unit per row: its episode's, with long episodes cut into blocks if there are few."""
-        if len(np.unique(self.units)) >= _FEWEST_GROUPS:
-            return self.units
-        blocks = self.batch.positions()[0] * _FEWEST_GROUPS // len(self.batch)
-        return self.units + blocks * _BLOCK_STRIDE
+        return row_groups(self.batch, self.units)
 
     def weighted_sum(self, weights: FloatArray, errors: FloatArray) -> Estimate:
-        """`weights @ errors`, where only rows of one group depend on each other."""
-        units, groups = np.unique(self.groups, return_inverse=True)
-        terms, energy = np.bincount(groups, weights * errors), np.bincount(groups, weights**2)
-        # Where a few groups carry most of the weight, the variance is known only as well as from those few.
-        count = energy.sum() ** 2 / (energy**2).sum() if energy.any() else len(terms)
-        freedom = max(count - 1, min(len(terms) - 1, 1))
-        return Estimate.of_terms(float(weights @ errors), terms.astype(np.float64), units, freedom)
+        return scores.weighted_sum(weights, errors, self.groups)
+
+    @cached_property
+    def inverse_chances(self) -> FloatArray:
+        """Off-policy, weights that part the logged actions from whatever else drove them."""
+        chances = self.batch.action_probabilities
+        return (
+            np.ones(len(self.batch))
+            if chances is None or self.target is None or self.own
+            else 1 / chances / np.mean(1 / chances)
+        )
 
     @property
     def has_trajectories(self) -> bool:
@@ -219,17 +219,19 @@ class Sample:
         )
 
 
-def discounted_sums(values: FloatArray, links: FloatArray, ahead: bool = True) -> FloatArray:
-    """Solve s[t] = values[t] + links[t] s[t + 1], or its transpose, as a bidiagonal system."""
-    band = np.array([np.append(0, -links[:-1]), np.ones(len(links))])
-    sums = lapack.dtbtrs(band, values.reshape(len(links), -1), trans="N" if ahead else "T")[0]
-    return np.asarray(sums).reshape(values.shape)
-
-
 def row_units(batch: Transitions) -> IntArray:
-    """A name for each row's episode, which is the same whenever the batch is."""
+    """A name for each row's cluster, or else its episode, which is the same whenever the batch is."""
+    if batch.clusters is not None:
+        return batch.clusters
     names = units_of(batch.rewards, batch.actions, batch.next_observations, count=batch.n_episodes)
     return np.asarray(names[batch.episodes])
+
+
+def row_groups(batch: Transitions, units: IntArray) -> IntArray:
+    """These units, with long episodes cut into blocks if they are few. One-step errors do not span blocks."""
+    if batch.clusters is not None or len(np.unique(units)) >= _FEWEST_GROUPS:
+        return units
+    return units + batch.positions()[0] * _FEWEST_GROUPS // len(batch) * _BLOCK_STRIDE
 
 
 def _steps_left(batch: Transitions, horizon: int, rng: np.random.Generator) -> IntArray:

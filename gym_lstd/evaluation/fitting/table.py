@@ -15,8 +15,9 @@ from scipy.sparse.linalg import splu
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.errors import UnsupportedError
+from gym_lstd.evaluation import scores
 from gym_lstd.evaluation.diagnostics import MAX_UNCOVERED, Diagnostics
-from gym_lstd.evaluation.fitting.findings import Findings, effective_samples
+from gym_lstd.evaluation.fitting.findings import Findings
 from gym_lstd.evaluation.fitting.sample import Sample, Starts
 from gym_lstd.evaluation.state_errors import StateErrors, locator
 from gym_lstd.features import Compose, FeatureMap, OneHot
@@ -66,7 +67,9 @@ class Table:
             states * self.policy.shape[1] + actions, return_inverse=True, return_counts=True
         )
         self.pairs = np.unravel_index(pairs, self.policy.shape)
-        shares = 1 / self.counts[self.pair_of_row]
+        self.shares = shares = (
+            sample.inverse_chances / np.bincount(self.pair_of_row, sample.inverse_chances)[self.pair_of_row]
+        )
         self.choices = sparse.csr_array(
             (self.policy[self.pairs], (self.pairs[0], np.arange(len(pairs)))), shape=(n_states, len(pairs))
         )
@@ -169,7 +172,7 @@ class Table:
         visits = self._follow(first / first.sum(), steps_left)
         lost_states = float(visits.states @ ~self.seen_states)
         lost = min(float(visits.states @ self.unseen), 1.0)
-        weights = visits.pairs[self.pair_of_row] / counts
+        weights = visits.pairs[self.pair_of_row] * self.shares
 
         # A pair's errors are measured from their own mean, which hides part of them, and all for one visit.
         repeated, freedom = counts > 1, counts / np.maximum(counts - 1, 1)
@@ -178,7 +181,7 @@ class Table:
             bellman_error=float(np.sqrt(np.mean(held_out[repeated] ** 2))) if repeated.any() else np.nan,
             state_coverage=max(1 - lost_states, 0.0),
             action_coverage=min((1 - lost) / max(1 - lost_states, 1e-12), 1.0),
-            effective_samples=effective_samples(weights),
+            effective_samples=scores.effective_samples(weights),
         )
         typical = float(np.mean(errors[repeated] ** 2)) if repeated.any() else np.inf
         findings = Findings(
@@ -194,19 +197,23 @@ class Table:
             return findings
         unrepeated = float(weights[~repeated] @ weights[~repeated])
         spread = self.choices @ self.q**2 + self.unseen * self.guess**2 - self.values**2
-        doubt = (
-            lost**2 * float(np.average((self.q - self.guess) ** 2, weights=self.rarity))
-            + (unrepeated and unrepeated * typical)
-            + float(visits.states**2 @ (spread.clip(0) / self.draws))
+        # A pair seen once shows no error, and the target's probabilities may be known only from draws.
+        unshown = (unrepeated and unrepeated * typical) + float(
+            visits.states**2 @ (spread.clip(0) / self.draws)
         )
-        noise = self.sample.weighted_sum(weights, errors)
-        noise = replace(noise, value=0.0, doubt=noise.doubt + doubt)
-        if self.sample.target is not None and weights.any():
-            # A step unlike any seen would come with a usual weight, and an error as large as any.
-            size = max(np.abs(errors).max(), np.ptp(batch.rewards)) / 2
-            step = float(weights @ weights / weights.sum() * size)
-            noise = replace(noise, unseen=(step, step))
-        return replace(findings, start=starts.mean(self._values_with(steps_left)[states]) + noise)
+        groups = self.sample.groups
+        noise = (
+            scores.weighted_sum(weights, errors, groups)
+            if self.sample.target is None
+            else scores.correction(weights, errors, groups, batch.rewards)
+        )
+        start = starts.mean(self._values_with(steps_left)[states]) + replace(
+            noise, value=0.0, fit_variance=unshown
+        )
+        reach = lost * float(np.abs(self.q - self.guess).max())
+        return replace(
+            findings, start=diagnostics.limit(start, reach) if np.isfinite(unshown) else start.unknown()
+        )
 
     def _advantage(self) -> Advantage | None:
         if self.sample.target is None:

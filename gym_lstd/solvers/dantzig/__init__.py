@@ -5,6 +5,6 @@ the two engines, `highs` and `tableau`, and last the compiled loops of the table
 """
 
 from gym_lstd.solvers.dantzig.estimator import DantzigLSTD
-from gym_lstd.solvers.dantzig.solver import solve_dantzig
+from gym_lstd.solvers.dantzig.solver import propose_dantzig, solve_dantzig
 
-__all__ = ["DantzigLSTD", "solve_dantzig"]
+__all__ = ["DantzigLSTD", "propose_dantzig", "solve_dantzig"]

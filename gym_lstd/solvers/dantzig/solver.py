@@ -43,6 +43,12 @@ def solve_dantzig(
     return Solver(Programme(A, as_vector(b, "b", m), as_weights(weights, p), np.ones(m))).solve(as_lam(lam))
 
 
+def propose_dantzig(A: FloatArray, b: FloatArray, lam: float, widths: FloatArray | None = None) -> FloatArray:
+    """For the library's own small programmes: a certified theta, without HiGHS's second opinion."""
+    widths = np.ones(len(b)) if widths is None else widths
+    return Solver(Programme(Operator.of(A), b, np.ones(A.shape[1]), widths)).propose(lam).theta
+
+
 class Solver:
     """Solves one programme at a series of lambdas, each from the basis of the last."""
 

@@ -22,6 +22,12 @@ class _Noise(NamedTuple):
     degrees_of_freedom: float
 
 
+def _without_doubt(fields: Fields) -> Fields:
+    """It was a variance, which was infinite where the data could not tell."""
+    doubt = fields.pop("doubt")
+    return fields | ({"fit_variance": doubt} if np.isfinite(doubt) else {"unsupported": (np.inf, np.inf)})
+
+
 def _student(fields: Fields, variances: Sequence[float], freedoms: Sequence[float]) -> Record:
     """With Welch and Satterthwaite's degrees of freedom. An infinite interval was not held within bounds."""
     total = fields["doubt"] + sum(variances)
@@ -60,6 +66,8 @@ _STEPS: dict[tuple[int, str], Callable[[Fields], Record]] = {
     (1, "noise"): lambda fields: ("dict", {"keys": list(fields), "values": list(fields.values())}),
     (1, "estimate"): _estimate_of_version_1,
     (2, "scored_estimate"): _estimate_of_version_2,
+    (3, "scored_estimate"): lambda fields: ("padded_estimate", _without_doubt(fields)),
+    (3, "student_estimate"): lambda fields: ("student_estimate", _without_doubt(fields)),
 }
 
 

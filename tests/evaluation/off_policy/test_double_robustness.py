@@ -1,20 +1,17 @@
-"""An estimate is right if either its value or its weights are, and not if both are wrong."""
+"""A score is right if either its values or its weights are, and not if both are wrong."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from gym_lstd import Transitions
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting.sample import Starts, row_units
-from gym_lstd.evaluation.intervals import Estimate
-from gym_lstd.evaluation.methods.off_policy import committee, folds
-from gym_lstd.evaluation.methods.off_policy.blending import correct
-from gym_lstd.evaluation.methods.off_policy.importance import Guide, Weighting
-from gym_lstd.models import QUICK, LearnedModel
+from gym_lstd.evaluation.off_policy import model_score
+from gym_lstd.evaluation.off_policy.importance import Guide, ImportanceWeights
+from gym_lstd.models.cross_fit import cross_fit
+from gym_lstd.models.known import Known
 from gym_lstd.policies import Policy
 
 HORIZON, GAIN = 4, 0.3
@@ -35,31 +32,36 @@ def drifting_log(n_episodes, rng):
     return Transitions(now, actions, now + 2 * actions, later, None, ends)
 
 
-class Generous(LearnedModel):
-    """Overpays by an amount that depends on the state and the action."""
-
-    def __call__(self, observations, actions, rng):
-        outcome = super().__call__(observations, actions, rng)
-        return replace(outcome, mean_rewards=outcome.mean_rewards + observations**2 - actions)
-
-
-@pytest.mark.parametrize(
-    ("model", "right_weights", "is_right"),
-    [(Generous, True, True), (LearnedModel, False, True), (Generous, False, False)],
-)
-def test_a_model_corrected_by_held_out_rows(model, right_weights, is_right, monkeypatch):
-    rng = np.random.default_rng(0)
-    monkeypatch.setattr(committee, "LearnedModel", lambda log, rng, effort: model(log, rng, QUICK))
-    if not right_weights:
-        monkeypatch.setattr(folds, "balance", lambda weights, *_: rng.random(len(weights)) / len(weights))
-    log, estimand = drifting_log(1500, rng), Estimand(horizon=HORIZON)
-    units, truth = row_units(log), (1 - 2 * GAIN) * ((0.8 - GAIN) ** np.arange(HORIZON)).sum()
-    found = committee.Committee(log, units, rng).assess(
-        Damp(), estimand, Starts.of(log, units, estimand), rng
+def score_of(fit, rng):
+    estimand, units = Estimand(horizon=HORIZON), row_units(fit.log)
+    return model_score.model_score(
+        fit, Damp(), estimand, Starts.of(fit.log, units, estimand), units, np.ones(len(units)), rng
     )
-    assert (abs(found.plain.value - truth) > 1) == (model is Generous)
-    for estimate in found.start, found.robust:
-        assert abs(estimate.value - truth) < 0.3 if is_right else abs(estimate.value - truth) > 1
+
+
+@pytest.mark.parametrize(("right_model", "right_weights"), [(False, True), (True, False), (False, False)])
+def test_a_model_corrected_by_held_out_rows(right_model, right_weights, monkeypatch):
+    rng = np.random.default_rng(0)
+    if not right_weights:
+        monkeypatch.setattr(model_score, "balanced_weights", lambda *given: given[4] / (4 * given[4].sum()))
+    known = Known() if right_model else Known(lambda x, a, _: x + x**2 + a)
+    found, truth = (
+        score_of(cross_fit(drifting_log(1500, rng), known, rng), rng),
+        (1 - 2 * GAIN) * ((0.8 - GAIN) ** np.arange(HORIZON)).sum(),
+    )
+    assert (abs(found.plain.value - truth) < 0.1) == right_model
+    assert (abs(found.start.value - truth) < 0.1) == (right_model or right_weights)
+
+
+def test_folds_that_differ_by_more_than_the_correction_can_tell_widen_the_interval():
+    rng = np.random.default_rng(0)
+    log = drifting_log(1500, rng)
+    alike, odd = (
+        cross_fit(log, known, rng)
+        for known in (Known(), Known(lambda x, a, _: x + 2 * a + 5 * (np.abs(a + GAIN * x) < 1e-6)))
+    )
+    assert score_of(alike, rng).start.standard_error < 0.05
+    assert score_of(replace(alike, models=[*alike.models[:3], odd.models[3]]), rng).start.standard_error > 5
 
 
 @pytest.mark.parametrize(("right_values", "right_weights"), [(False, True), (True, False), (False, False)])
@@ -74,16 +76,8 @@ def test_importance_weighting(right_values, right_weights):
     guide = Guide(value, states + actions + later, value, later)
     if not right_values:
         guide = Guide(*(3 * each for each in vars(guide).values()))
-    weighting = Weighting(log, actions / (0.6 if right_weights else 0.8), Estimand(horizon=3))
-    low, high = weighting.estimate(guide, row_units(log)).interval()
+    weights = ImportanceWeights(log, actions / (0.6 if right_weights else 0.8), Estimand(horizon=3))
+    low, high = weights.estimate(guide, row_units(log)).interval()
     assert high - low < 0.8
     assert (low <= 5 <= high) == (right_values or right_weights)
-    assert weighting.is_reliable() == right_weights
-
-
-@given(st.floats(-50, 50), st.floats(0.01, 5), st.floats(0, 4))
-def test_what_is_held_back_of_a_correction_is_within_its_noise(size, noise, disagreement):
-    estimate, alone, robust = correct(Estimate.exactly(0.0), Estimate.exactly(size, noise**2), disagreement)
-    assert (alone.value, robust.value) == (0, size)
-    assert abs(estimate.value - size) <= noise
-    assert estimate.interval()[0] <= size <= estimate.interval()[1]
+    assert weights.is_reliable() == right_weights

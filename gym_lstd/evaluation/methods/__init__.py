@@ -1,1 +1,0 @@
-"""The ways to an `Answer`: from the policy's own episodes, or from another's log."""

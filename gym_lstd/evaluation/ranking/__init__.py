@@ -1,6 +1,0 @@
-"""Which of several policies is best, and which cannot be told from it."""
-
-from gym_lstd.evaluation.ranking.fronts import compare, rank
-from gym_lstd.evaluation.ranking.result import Ranked, Ranking
-
-__all__ = ["Ranked", "Ranking", "compare", "rank"]
