@@ -54,7 +54,7 @@ def fit_imagined_value(
     rows, features = imagined.rows, LearnedFeatures(encoder, [], imagined.horizon)
     held_out = rng.integers(_CHECKED_ONE_IN, size=len(imagined.origins))[rows.episodes] == 0
     returns, whole = imagined.to_go, imagined.to_go[~imagined.branches]
-    centre, unit = whole.mean(), whole.std() or 1
+    centre, unit = whole.mean(), max(returns.std(), 1e-3 * abs(whole.mean())) or 1
     network = Perceptron.random([features.inputs(imagined.states([0])).shape[1], *rounds[0].hidden, 1], rng)
     features.layers = network.layers
     for number, effort in enumerate(rounds):

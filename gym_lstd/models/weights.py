@@ -16,8 +16,8 @@ from gym_lstd.models.sparse.search import Grid
 from gym_lstd.models.sparse.terms import OVER, UP_TO, Term, Terms
 from gym_lstd.solvers.dantzig import propose_dantzig
 
-# These were chosen on the tuned trades of benchmarks/off_policy.
-_LAMBDA = 0.4  # at 10,000 rows, in standard deviations of a term and of the weights
+# These were chosen on the trades of benchmarks/off_policy.
+_LAMBDA = 0.3  # at 10,000 rows, in standard deviations of a term and of the weights
 _PRIOR_ROWS, _PRIOR_ROWS_IF_EXACT = 30.0, 10.0
 _SWEEPS, _TERMS_PER_SWEEP, _CANDIDATES = 4, 6, 48
 

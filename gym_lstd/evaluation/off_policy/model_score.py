@@ -118,11 +118,9 @@ def model_score(
             correction,
             value=correction.value * max(1 - (correction.standard_error / correction.value) ** 2, 0),
         )
-    # The weights see a sparse model's errors, so the correction's variance holds part of the disagreement.
-    beyond = max(disagreement - (not fit.is_network) * correction.standard_error**2, 0.0)
-    if not (backups.value or shares.all()):  # one step, and rows of the target's own action, need no model
-        beyond = 0.0
-    correction = replace(correction, fit_variance=beyond)
+    # The weights are regularised, so part of a model's error stays, which only the folds' differences show.
+    if backups.value or shares.all():  # in one step, rows of the target's own action need no model
+        correction = replace(correction, fit_variance=disagreement)
 
     some = rng.choice(np.flatnonzero(log.has_target), _VISITS)
     changes = (

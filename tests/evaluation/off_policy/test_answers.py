@@ -207,3 +207,9 @@ def test_a_model_fills_the_gaps_in_a_table_whose_states_count_something():
     assert ((low < truth) & (truth < high)).sum() >= 4
     assert (high - low < 80).all()
     assert {result.method for result in results} == {"a learned model"}
+
+
+def test_a_target_that_never_fails_has_the_same_value_everywhere_it_goes():
+    log = collect("CartPole-v1", None, 4000, seed=0)
+    value = estimate_value(Rule(lambda x: 1 * (x @ [0.1, 0.5, 10, 2] > 0)), log, gamma=0.95)
+    assert_right(value.start, 20, 3)
