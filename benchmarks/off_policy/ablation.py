@@ -21,7 +21,7 @@ from gym_lstd.models.sparse.terms import LINEAR, Factor
 
 N_LOGS = 3
 SCORE, BALANCING = "evaluation.off_policy.model_score", "evaluation.off_policy.balancing"
-first_value, least_norm = model_score._first_value, weights._least_norm
+first_value, least_norm = model_score.first_value, weights._least_norm
 
 WITHOUT = {
     "nothing": {},
@@ -50,7 +50,7 @@ WITHOUT = {
     "the bounds of overlap": {
         "evaluation.diagnostics.Diagnostics.limit": lambda _, estimate, reach: estimate
     },
-    "the folds' disagreement": {f"{SCORE}._first_value": lambda *given: (first_value(*given)[0], 0.0)},
+    "the folds' disagreement": {f"{SCORE}.first_value": lambda *given: (first_value(*given)[0], 0.0)},
     "balance on the target's action": {
         f"{BALANCING}._Inputs._departures": lambda _, __, actions: np.zeros(
             (np.size(actions[0]), len(actions))

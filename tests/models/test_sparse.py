@@ -116,3 +116,13 @@ def test_a_column_of_a_few_prices_stays_on_them():
     log = Transitions(prices[:-1], np.zeros(3000, int), prices[:-1] > 1, prices[1:], None)
     drawn = cross_fit(log, Known(), rng).models[0](log.observations, log.actions, rng).next_observations
     assert set(drawn) == set(prices)
+
+
+def test_a_reward_that_turns_on_the_gap_between_two_close_columns():
+    from benchmarks.off_policy.misleading import one_step
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(4000, 1)) + 0.1 * rng.normal(size=(4000, 2))
+    log = one_step(x, np.zeros(4000, int), (x[:, 0] < x[:, 1]) + rng.normal(size=4000))
+    paid = cross_fit(log, Known(), rng).models[0].mean_step(log.observations, log.actions)[1]
+    assert np.std(paid - (x[:, 0] < x[:, 1])) < 0.2

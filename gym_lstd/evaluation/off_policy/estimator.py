@@ -24,6 +24,7 @@ from gym_lstd.transitions import Transitions
 from gym_lstd.transitions.training import training_of
 
 _FIRST_ROWS, _ROWS_AT_ONCE = 1000, 50_000
+_HISTORY = "Steps turned out to depend on {} too, which the models take in."
 _CHANCE = 3.0  # standard errors
 
 
@@ -66,11 +67,7 @@ class OffPolicyEstimator:
             method=result.method,
             concerns=[*result.diagnostics.concerns, *self._too_few()],
             alternatives=result.alternatives,
-            notes=[
-                f"Steps turned out to depend on {' and '.join(result.history)} too, which the models take in."
-            ]
-            if result.history
-            else [],
+            notes=[_HISTORY.format(" and ".join(result.history))] if result.history else [],
             off_policy=True,
         )
         if measures is None or result.start is None:
@@ -121,39 +118,27 @@ class OffPolicyEstimator:
     def _result(self, target: Policy, estimand: Estimand, usable: BoolArray) -> Result:
         """Known weights assume least, so where they are reliable they win any conflict."""
         log, one_step = self.log, bool(self.log.terminated.all())
-        is_wanted = isinstance(log.action_space, Discrete) and (
-            one_step or log.action_probabilities is not None
+        logged, is_discrete = log.action_probabilities, isinstance(log.action_space, Discrete)
+        chances = (
+            agreement(target, log, self._rng()) if is_discrete and (one_step or logged is not None) else None
         )
-        chances = agreement(target, log, self._rng()) if is_wanted else None
         result = self._methods.result(target, estimand, chances, usable)
-        if (
-            result.start is None
-            or estimand.start_states is not None
-            or chances is None
-            or log.action_probabilities is None
-            or not usable.all()
-        ):
+        if chances is None or logged is None or result.start is None or estimand.start_states is not None:
             return result
-        if not (
-            weights := ImportanceWeights(log, chances / log.action_probabilities, estimand)
-        ).is_reliable():
+        weights = ImportanceWeights(log, chances / logged, estimand)
+        if not (usable.all() and weights.is_reliable()):
             return result
+        start = weights.estimate(result.guide(weights.steps_left), self.units)
+        diagnostics = replace(result.diagnostics, state_coverage=1.0, action_coverage=1.0, cautions=())
         weighted = replace(
-            result,
-            method=WEIGHTING,
-            start=(start := weights.estimate(result.guide(weights.steps_left), self.units)),
-            diagnostics=replace(result.diagnostics, state_coverage=1.0, action_coverage=1.0, cautions=()),
-            episode_weights=weights.products,
+            result, method=WEIGHTING, start=start, diagnostics=diagnostics, episode_weights=weights.products
         )
         gap = start - result.start
-        wins = (
-            one_step
-            or is_columns(target)
-            or abs(gap.value) > _CHANCE * gap.standard_error
-            or weighted.width < result.width / 2
+        conflicts, is_sharper = (
+            abs(gap.value) > _CHANCE * gap.standard_error,
+            weighted.width < result.width / 2,
         )
-        return (
-            weighted.beside(result)
-            if wins and self.options.left_to_us and not result.diagnostics.blind
-            else result.beside(weighted)
-        )
+        may_win = self.options.left_to_us and not result.diagnostics.blind
+        if may_win and (one_step or is_columns(target) or conflicts or is_sharper):
+            return weighted.beside(result)
+        return result.beside(weighted)

@@ -12,8 +12,9 @@ from gym_lstd.evaluation.diagnostics import Diagnostics
 from gym_lstd.evaluation.estimand import Estimand
 from gym_lstd.evaluation.fitting import FitOptions, fit_value
 from gym_lstd.evaluation.fitting.sample import Starts
+from gym_lstd.evaluation.off_policy.first_value import imagined_steps, players
 from gym_lstd.evaluation.off_policy.importance import Guide, is_columns
-from gym_lstd.evaluation.off_policy.model_score import imagined_steps, model_score, players
+from gym_lstd.evaluation.off_policy.model_score import model_score
 from gym_lstd.evaluation.off_policy.value_function import value_function
 from gym_lstd.evaluation.scores import effective_samples
 from gym_lstd.evaluation.value_function import ValueFunction

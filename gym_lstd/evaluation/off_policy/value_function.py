@@ -6,7 +6,9 @@ import numpy as np
 
 from gym_lstd import spaces
 from gym_lstd.evaluation.fitting.fit import examples_of
-from gym_lstd.evaluation.off_policy.model_score import ModelScore, branches, imagined_steps, state_encoder
+from gym_lstd.evaluation.off_policy.first_value import imagined_steps
+from gym_lstd.evaluation.off_policy.model_score import ModelScore
+from gym_lstd.evaluation.off_policy.next_value import branches, state_encoder
 from gym_lstd.evaluation.off_policy.overlap import novel_states
 from gym_lstd.evaluation.state_errors import POOL, StateErrors
 from gym_lstd.evaluation.value_function import ValueFunction

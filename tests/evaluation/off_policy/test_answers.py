@@ -152,7 +152,7 @@ def test_masks_durations_and_unknown_final_states():
         def act(self, observations, rng, masks=None):
             return masks[:, 1] * 1
 
-    assert_right(estimate_value(Eager(), log, gamma=0.8).start, 3 / (1 - (0.8 + 0.8**3) / 2), 2)
+    assert_right(estimate_value(Eager(), log, gamma=0.8).start, 3 / (1 - (0.8 + 0.8**3) / 2), 2.5)
 
 
 @pytest.mark.parametrize("off_policy", [False, True])

@@ -162,3 +162,36 @@ def test_a_history_that_does_not_capture_what_is_hidden_is_a_concern(monkeypatch
     result = evaluate(target, log, horizon=20)
     assert "hides part of the state" in str(result.concerns)
     assert result.gain.unsupported[0] > 3 * result.gain.standard_error
+
+
+def test_a_lasting_hidden_cause_is_read_from_the_loggers_probabilities():
+    # The hidden kind of an episode turns the effect of the action round, and the state is the last action.
+    rng = np.random.default_rng(0)
+    u = np.tile(rng.random((600, 1)) < 0.5, 10)
+    a = 1 * (rng.random(u.shape) < np.where(u, 0.85, 0.15))
+    s = np.pad(a, ((0, 0), (1, 0)))
+    rewards = np.where(u, 2, -2) * s[:, :-1] + 6 * rng.normal(size=a.shape)
+    result = evaluate(Always(1), episodes(s, a, rewards, action_probabilities=np.where(a == u, 0.85, 0.15)))
+    assert "the logger's probabilities" in str(result.notes)
+    assert_right(result.mean_return, 0, 22)
+
+
+def test_what_the_target_favours_sharpens_importance_weighting():
+    # The target knows the right action, which the logged columns do not show.
+    rng = np.random.default_rng(0)
+    right, a = rng.integers(5, size=(2, 2000))
+    columns = {f"p{action}": np.where(right == action, 0.6, 0.1) for action in range(5)}
+    log = one_step(
+        rng.normal(size=2000), a, a == right, action_probabilities=np.full(2000, 0.2), extras=columns
+    )
+    assert_right(evaluate(list(columns), log).mean_return, 0.6, 0.02)
+
+
+def test_your_own_features_may_be_many_for_the_rows():
+    rng = np.random.default_rng(0)
+    x, a = rng.normal(size=(90, 11, 400)), rng.integers(2, size=(90, 10))
+    for step in range(10):
+        x[:, step + 1] = 0.6 * x[:, step] + 0.8 * x[:, step + 1]
+        x[:, step + 1, 0] += a[:, step]
+    log = episodes(x, a, x[:, :-1, 0] - a + rng.normal(size=a.shape))
+    assert_right(estimate_value(Always(1), log, 0.8, features=np.array).start, 4 / 0.52 - 5, 2.7)
