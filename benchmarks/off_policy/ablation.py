@@ -5,12 +5,10 @@ python -m benchmarks.off_policy.ablation WORK_FOLDER [NAME ...]
 
 import sys
 from contextlib import ExitStack
-from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 
-import gym_lstd
 from benchmarks.harness import print_table
 from benchmarks.off_policy import business, misleading
 from benchmarks.off_policy.trades import tuned
@@ -19,7 +17,7 @@ from gym_lstd.inference import Estimate
 from gym_lstd.models import weights
 from gym_lstd.models.sparse.terms import LINEAR, Factor
 
-N_LOGS = 3
+N_LOGS = 2
 SCORE, BALANCING = "evaluation.off_policy.model_score", "evaluation.off_policy.balancing"
 first_value, least_norm = model_score.first_value, weights._least_norm
 
@@ -35,10 +33,7 @@ WITHOUT = {
         "models.sparse.search.Grid._factors": lambda grid, column, *_: [Factor(column, LINEAR)]
     },
     "the weights": {f"{SCORE}.scores.correction": lambda *_: Estimate.exactly(0.0)},
-    "the model": {
-        "rank": partial(gym_lstd.rank, trace=0.5),
-        "evaluate": partial(gym_lstd.evaluate, solver=gym_lstd.DantzigLSTD()),
-    },
+    "the model": {"evaluation.off_policy.methods.suits_a_model": lambda _: False},
     "history": {"models.history.telling": lambda *_, **__: []},
     "logged probabilities": {
         "models.logger.LoggerModel.unconfounding": lambda _, log: np.ones(len(log)),
@@ -77,7 +72,7 @@ def measure(name, folder):
     return (
         name,
         *business.summary("", runs)[2:5],
-        ", ".join(case for case, count in right.items() if count < N_LOGS / 2),
+        ", ".join(case for case, count in right.items() if not count),
     )
 
 
@@ -87,6 +82,6 @@ if __name__ == "__main__":
         "mean error",
         "median width",
         "finite and right",
-        "misleading logs that are mostly missed",
+        "misleading logs that are always missed",
     ]
     print_table(header, [measure(name, sys.argv[1]) for name in sys.argv[2:] or WITHOUT])

@@ -98,7 +98,8 @@ def cross_fit(log: Transitions, known: Known, rng: np.random.Generator) -> Cross
         second = wider.fit_fold(0, is_network)
         after, before = wider.residuals(second, first.relevant), learner.residuals(first, first.relevant)
         # A network's errors are smooth, and so resemble those of the step before even if nothing is hidden.
-        if not is_network or after.beats(before) or after.pays_closer_than(before):
+        # It also runs away more easily when it feeds on its own past.
+        if not is_network or after.far_below(before):
             fit = replace(
                 wider.all_folds([second], is_network), history=list(dict.fromkeys(one.name for one in kept))
             )

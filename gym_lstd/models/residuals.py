@@ -18,6 +18,7 @@ from gym_lstd.transitions import Transitions
 _EXACT, _NEGLIGIBLE, _SMALL = 0.003, 0.05, 0.25
 _LESS_THAN_NOISE = 0.85  # the upper quartile of pure noise is 1.15
 _CLEAR_GAIN, _CLEARLY_BETTER = 0.04, 0.1  # in the mean logarithm of the errors
+_FAR_BETTER = 0.5
 _BEYOND_CHANCE = 4.0  # standard errors
 _PROBE_STEPS = 150
 
@@ -86,10 +87,10 @@ class Residuals:
         """Whether too little is left for anything hidden to matter."""
         return bool(self._sizes.max() < _NEGLIGIBLE)
 
-    def pays_closer_than(self, other: "Residuals") -> bool:
-        """Whether these miss clearly less of a reward, of which the other misses much."""
-        ours, theirs = self._root_mean_squares[-1], other._root_mean_squares[-1]
-        return bool(theirs > _SMALL and np.log(theirs / ours) > _CLEAR_GAIN)
+    def far_below(self, other: "Residuals") -> bool:
+        """Whether these are far smaller as a rule, or for a reward of which the other misses much."""
+        gains = np.log(other._sizes / self._sizes)
+        return bool(gains.mean() > _FAR_BETTER or (other._sizes[-1] > _SMALL and gains[-1] > _FAR_BETTER / 2))
 
     def follow(self, clues: FloatArray) -> bool:
         """Whether some error is clearly correlated with some row of `clues`."""
@@ -100,7 +101,7 @@ class Residuals:
     def beats(self, other: "Residuals") -> bool:
         """Whether these are clearly smaller as a rule, and not by overlooking rare steps."""
         gains = np.log(other._sizes / self._sizes), np.log(other._root_mean_squares / self._root_mean_squares)
-        return bool(gains[0].mean() > _CLEARLY_BETTER and gains[1].mean() > -_CLEARLY_BETTER)
+        return bool(gains[0].mean() > _CLEARLY_BETTER and gains[1].mean() > -gains[0].mean() / 2)
 
 
 def known_means(rows: FloatArray) -> FloatArray:
