@@ -50,7 +50,8 @@ class Evaluation(Displayed):
 
     Attributes:
         mean_return: the mean undiscounted return of an episode, under the horizon.
-        average: the plain average of the real whole episodes, which off-policy are the logger's.
+        average: the plain average of the real whole episodes. Off-policy, or if many episodes are not whole,
+            it is the logger's mean return.
         gain: off-policy, the mean return less the logger's; otherwise None.
         events: the share of episodes in which each event happens.
         metrics: the mean of each metric over episodes.
@@ -92,7 +93,11 @@ class Evaluation(Displayed):
 
     @property
     def returns(self) -> FloatArray:
-        """The return of each of the policy's episodes: real ones on-policy, and imagined ones off-policy."""
+        """The return of each of the policy's episodes.
+
+        Off-policy they are imagined, except in one-step logs and under importance weighting. There they are
+        the logger's own, without their weights, so read the target's from `quantile` and `cvar`.
+        """
         return self._known_distribution().returns
 
     @property
