@@ -77,6 +77,11 @@ def batch_length(batch: Batch) -> int:
     return len(leaves(batch)[0])
 
 
+def item_size(batch: Batch) -> int:
+    """How many numbers each item holds."""
+    return sum(array[0].size for array in leaves(batch))
+
+
 def take(batch: Layout, rows: object) -> Layout:
     taken: Layout = batch[rows] if isinstance(batch, np.ndarray) else map_parts(itemgetter(rows), batch)  # type: ignore[call-overload]
     return taken

@@ -44,7 +44,7 @@ class Experience:
         if self.available and isinstance(self.batch.action_space, Box) and self.action_grid is None:
             raise InvalidInputError("available needs known candidates for Box actions. Pass action_grid too.")
         self.actions = Actions.of(self.batch, self.action_grid)
-        self._width = sum(array[0].size for array in spaces.leaves(self.batch.observations))
+        self._width = spaces.item_size(self.batch.observations)
 
     @cached_property
     def ever_tried(self) -> Coverage | None:

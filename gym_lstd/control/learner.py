@@ -126,13 +126,13 @@ class Learner:
             # A policy may exploit the errors of the model that it was learned in, so another judges it.
             second = model if held_out is None else TelescopingModel(seen, potential, rng)
             trials = experience.trials(replace(world, model=second))
-            error = partial(
-                trial_error,
-                CrossFit.of_model(seen[sample_rows(seen, _MOST_CHECKED, rng)], second),
-                trials,
-                rng,
+            checked = sample_rows(seen, _MOST_CHECKED, rng)
+            error = (
+                partial(trial_error, CrossFit.of_model(seen[checked], second), trials, rng)
+                if self.pessimistic
+                else lambda _: 0.0
             )
-            best = safest(run.history, Judge(lambda: trials), error if self.pessimistic else lambda _: 0.0)
+            best = safest(run.history, Judge(lambda: trials), error)
             bar.update()
         return self._result(
             log, run, "imagined", best, [Trial("imagined", run.lam, best.score)], rng, held_out

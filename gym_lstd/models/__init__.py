@@ -31,9 +31,7 @@ _FEWEST_ROWS, _MOST_COLUMNS = 100, 5000
 def suits_a_model(log: Transitions) -> bool:
     """Whether there are the rows to learn a step from, and the observations are no images or the like."""
     arrays = spaces.leaves(log.observations)
-    too_rich = (
-        any(array.ndim == 4 for array in arrays) or sum(array[0].size for array in arrays) > _MOST_COLUMNS
-    )
+    too_rich = any(array.ndim == 4 for array in arrays) or spaces.item_size(log.observations) > _MOST_COLUMNS
     return not too_rich and log.has_target.sum() >= _FEWEST_ROWS
 
 

@@ -8,6 +8,7 @@ from gym_lstd.models import suits_a_model
 from gym_lstd.models.sparse.regression import fit_sparse
 from gym_lstd.models.variables import Variables
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.layout import changes
 
 _FEWEST_STOPS = 20
 _MOST_FITTED, _ROWS_AT_ONCE = 50_000, 200_000
@@ -19,8 +20,7 @@ def censoring_weights(batch: Transitions, rows: IntArray, go_on: BoolArray) -> F
     Args:
         go_on: which of them should have a successor.
     """
-    episodes = batch.episodes[rows]
-    firsts = np.append(True, episodes[1:] != episodes[:-1])
+    firsts = changes(batch.episodes[rows])
     stops = np.roll(firsts, -1) & go_on
     if stops.sum() < _FEWEST_STOPS or not suits_a_model(batch):
         return np.ones(len(rows))

@@ -86,6 +86,16 @@ class Encoder:
         scale = np.where(np.ptp(chosen, axis=0) > 0, scale, 1)
         return cls(columns, chosen.mean(axis=0), scale, np.array(owners, np.int64), np.array(values))
 
+    @classmethod
+    def of_pairs(
+        cls, matrix: FloatArray, observation_space: Space, action_space: Space, columns: IntArray
+    ) -> "Encoder":
+        """For observations beside their actions: these columns of the first, and all of the second."""
+        states, actions = (limits(space)[2] for space in (observation_space, action_space))
+        return cls.of(
+            matrix, np.append(states, actions), np.append(columns, len(states) + np.arange(len(actions)))
+        )
+
     @property
     def width(self) -> int:
         return len(self.columns) + len(self.owners)

@@ -86,20 +86,19 @@ def cross_fit(log: Transitions, known: Known, rng: np.random.Generator) -> Cross
     If what they miss can be told from earlier steps or the time, that joins the state and they are fitted
     again. The folds are the same for every seed.
     """
-    width = sum(array[0].size for array in spaces.leaves((log.observations, log.actions)))
+    width = spaces.item_size((log.observations, log.actions))
     n_rounds = 1 + int(max(len(log) / _MOST_ROWS, len(log) * width / _MOST_ENTRIES))
     parts = deal(log, N_FOLDS * n_rounds, np.random.default_rng(0))
     learner = _Learner(log, parts % N_FOLDS, parts < N_FOLDS, bool(known.ending), rng)
     first, is_network = learner.choose()
     fit = learner.all_folds([first], is_network)
-    is_exact = is_network and learner.residuals(first, first.relevant).is_exact
-    if not is_exact and (kept := _telling_history(fit, rng)):
+    before = learner.residuals(first, first.relevant) if is_network else None
+    if not (before and before.is_exact) and (kept := _telling_history(fit, rng)):
         wider = _Learner(history.with_history(log, kept), fit.folds, parts < N_FOLDS, bool(known.ending), rng)
         second = wider.fit_fold(0, is_network)
-        after, before = wider.residuals(second, first.relevant), learner.residuals(first, first.relevant)
         # A network's errors are smooth, and so resemble those of the step before even if nothing is hidden.
         # It also runs away more easily when it feeds on its own past.
-        if not is_network or after.far_below(before):
+        if before is None or wider.residuals(second, first.relevant).far_below(before):
             fit = replace(
                 wider.all_folds([second], is_network), history=list(dict.fromkeys(one.name for one in kept))
             )

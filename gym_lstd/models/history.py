@@ -19,6 +19,7 @@ from gym_lstd.models.sparse.terms import Terms
 from gym_lstd.policies import Policy
 from gym_lstd.spaces import Batch
 from gym_lstd.transitions import Transitions
+from gym_lstd.transitions.layout import after
 from gym_lstd.transitions.returns import discounted_sums
 
 NOTABLE_WEIGHTS = 0.1
@@ -50,10 +51,6 @@ class Candidate:
     values: _Column
     tested: FloatArray
     earlier: "Candidate | None" = None
-
-
-def _before(log: Transitions, values: FloatArray, first: FloatArray | float) -> FloatArray:
-    return np.where(np.append(True, ~log.continues[:-1]), first, np.roll(values, 1))
 
 
 def candidates(log: Transitions, rows: IntArray, columns: IntArray, with_chance: bool) -> Iterator[Candidate]:
@@ -94,7 +91,7 @@ def candidates(log: Transitions, rows: IntArray, columns: IntArray, with_chance:
                 later = discounted_sums(
                     (1 - decay) * read(log), np.where(log.continues, decay, 0.0), ahead=False
                 )
-                return _before(log, later, 0), later
+                return np.where(after(~log.continues), 0, np.roll(later, 1)), later
 
             yield offer(name, values)
 
@@ -181,7 +178,7 @@ def telling(
             found |= dict.fromkeys(one for kept, _ in fits for one in kept)
     # A date that the logger's actions drift with is kept too, as in double selection (Belloni et al., 2014).
     for row in actions if dates else ():
-        alone = Grid.of(dates[0].tested[np.newaxis], np.ones(1, np.bool_))
+        alone = Grid.of(dates[0].tested[np.newaxis])
         found |= dict.fromkeys(_predictors(dates, alone, row, 0.0, weights)[0])
     return list(found)
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from gym_lstd import spaces
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.models.columns import as_matrix, like, limits
-from gym_lstd.models.noise import Donors
+from gym_lstd.models.noise import Donors, tree_rows
 from gym_lstd.models.sparse.regression import Regressions, fit_sparse
 from gym_lstd.models.sparse.search import Grid
 from gym_lstd.models.variables import Variables
@@ -56,8 +56,8 @@ class LoggerModel(Policy):
                 np.bincount(np.asarray(log.actions) - self._space.start, minlength=int(self._space.n)),
             )
         else:
-            self._donors = Donors(inputs, taken - means, np.ones(taken.shape[1]))
             errors = taken - means
+            self._donors = Donors(inputs, errors, np.ones(taken.shape[1]))
             # The next record may lie as far again beyond the last as that does beyond the tenth.
             ranked = np.sort(errors, axis=1)[:, [0, min(9, len(errors.T) - 1), -min(10, len(errors.T)), -1]]
             slack = 1e-5 * np.abs(taken).max(axis=1)
@@ -69,9 +69,7 @@ class LoggerModel(Policy):
         return np.concatenate([states[self._read], means]), means
 
     def _leaves(self, observations: Batch) -> IntArray:
-        return np.asarray(
-            self._tree.apply(np.ascontiguousarray(self._inputs(observations)[0].T, dtype=np.float32))
-        )
+        return np.asarray(self._tree.apply(tree_rows(self._inputs(observations)[0])))
 
     def act(self, observations: Batch, rng: np.random.Generator, masks: BoolArray | None = None) -> Batch:
         if isinstance(self._space, Discrete):
@@ -126,7 +124,7 @@ def _chance_tree(inputs: FloatArray, codes: IntArray, n_actions: int) -> "tuple[
     """A tree whose splits pass Akaike's criterion and the search for them, and each node's actions."""
     from sklearn.tree import DecisionTreeClassifier
 
-    rows = np.ascontiguousarray(inputs.T, dtype=np.float32)
+    rows = tree_rows(inputs)
     least_gain = (len(np.unique(codes)) + np.log(100 * len(inputs))) / len(codes) / np.log(2)
     tree = DecisionTreeClassifier(
         criterion="entropy", min_samples_leaf=_FEWEST_ROWS, min_impurity_decrease=least_gain, random_state=0

@@ -33,8 +33,8 @@ class Donors:
         tree = DecisionTreeRegressor(
             min_samples_leaf=_FEWEST_DONORS, min_impurity_decrease=least_gain, random_state=0
         )
-        self._tree = tree.fit(_as_rows(inputs[:, fitted]), shown.T).tree_
-        leaves, count = self._tree.apply(_as_rows(inputs)), self._tree.node_count
+        self._tree = tree.fit(tree_rows(inputs[:, fitted]), shown.T).tree_
+        leaves, count = self._tree.apply(tree_rows(inputs)), self._tree.node_count
         totals = np.bincount(leaves, weights, count).clip(1e-300)
         self.errors = (
             errors
@@ -60,12 +60,13 @@ class Donors:
 
     def draw(self, inputs: FloatArray, rng: np.random.Generator) -> IntArray:
         """A logged row for each. Neighbouring draws spread evenly over a leaf, so their mean is steady."""
-        return self._spread_over(self._tree.apply(_as_rows(inputs)), rng)
+        return self._spread_over(self._tree.apply(tree_rows(inputs)), rng)
 
     def _spread_over(self, leaves: IntArray, rng: np.random.Generator) -> IntArray:
         shares = (rng.random() + _GOLDEN * np.arange(len(leaves))) % 1
         return np.asarray(self._order[self._firsts[leaves] + (shares * self._sizes[leaves]).astype(np.int64)])
 
 
-def _as_rows(inputs: FloatArray) -> np.typing.NDArray[np.float32]:
+def tree_rows(inputs: FloatArray) -> np.typing.NDArray[np.float32]:
+    """Inputs with a row for each column, as scikit-learn's trees read them."""
     return np.ascontiguousarray(inputs.T, dtype=np.float32)

@@ -1,12 +1,13 @@
 """What a model of a step misses: whether another does better, and whether a network might."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gym_lstd.checks import BoolArray, FloatArray, IntArray
 from gym_lstd.models.base import SmoothModel
-from gym_lstd.models.columns import Encoder, as_matrix, limits
+from gym_lstd.models.columns import Encoder, as_matrix
 from gym_lstd.models.conditional import QUICK
 from gym_lstd.models.losses import Squares
 from gym_lstd.models.perceptron import Perceptron, train
@@ -45,7 +46,7 @@ class Residuals:
             np.vstack([(later - means).T[columns], paid - rewards]),
         )
 
-    @property
+    @cached_property
     def spreads(self) -> FloatArray:
         """The standard deviation of each outcome, or a little of its size if it is constant."""
         centres = known_means(self.outcomes)
@@ -53,11 +54,11 @@ class Residuals:
             np.sqrt(known_means((self.outcomes.T - centres).T ** 2)) + 1e-3 * np.abs(centres) + 1e-150
         )
 
-    @property
+    @cached_property
     def _root_mean_squares(self) -> FloatArray:
         return np.asarray(np.sqrt(known_means(self.errors**2)) / self.spreads + _EXACT)
 
-    @property
+    @cached_property
     def _sizes(self) -> FloatArray:
         """For the state, upper quartiles, since a few collisions would decide the squares.
 
@@ -123,9 +124,8 @@ def network_explains(
     missed: Residuals, batch: Transitions, relevant: IntArray, held_out: BoolArray, rng: np.random.Generator
 ) -> bool:
     """Whether a small network, briefly trained, predicts the errors of the held-out rows."""
-    matrix, states = as_matrix((batch.observations, batch.actions)), limits(batch.observation_space)[2]
-    discrete = np.append(states, limits(batch.action_space)[2])
-    inputs = Encoder.of(matrix, discrete, np.append(relevant, np.arange(len(states), len(discrete))))(matrix)
+    matrix = as_matrix((batch.observations, batch.actions))
+    inputs = Encoder.of_pairs(matrix, batch.observation_space, batch.action_space, relevant)(matrix)
     units = (np.sqrt(known_means(missed.errors**2)) + _EXACT * missed.spreads)[:, np.newaxis]
     probe = Perceptron.random([inputs.shape[1], *QUICK.hidden, len(units)], rng)
     targets = Squares(np.nan_to_num(missed.errors / units).clip(-5, 5).T[~held_out].astype(np.float32))

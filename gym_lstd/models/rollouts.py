@@ -57,10 +57,6 @@ class Rollouts:
         """Which rows are the last of their episode."""
         return np.append(self.episodes[1:] != self.episodes[:-1], True)
 
-    @property
-    def outcome(self) -> Outcome:
-        return Outcome(*(getattr(self, field.name) for field in fields(Outcome)))
-
     def returns(self, gamma: float = 1.0) -> FloatArray:
         """The discounted sum of each episode's mean rewards."""
         return np.bincount(self.episodes, gamma**self.times * self.mean_rewards).astype(np.float64)

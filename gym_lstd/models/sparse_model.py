@@ -82,8 +82,8 @@ class SparseModel(SmoothModel):
         means = self._step(grid.inputs)
         grid = grid.beside(means)
         self._payment = Regressions(fit_payment(grid))
-        self._used = np.array(sorted(used | variables.states_behind(self._payment.terms.columns)), np.int64)
-        self.relevant = np.flatnonzero(np.isin(variables.packing.owners, self._used))
+        in_use = np.array(sorted(used | variables.states_behind(self._payment.terms.columns)), np.int64)
+        self.relevant = np.flatnonzero(np.isin(variables.packing.owners, in_use))
         # A few stray rows show next to nothing of what happens out there.
         stray = min(_STRAY_ROWS, len(grid) // 100)
         self._least, self._most = np.partition(grid.inputs, [stray, -stray - 1], axis=1)[
@@ -92,7 +92,7 @@ class SparseModel(SmoothModel):
         self._read = np.array(
             sorted(
                 {
-                    *self._used,
+                    *in_use,
                     *self._step.terms.columns,
                     *self._payment.terms.columns,
                     *range(len(now), len(variables.ordered)),

@@ -134,11 +134,7 @@ def is_markov_table(log: Transitions, rng: np.random.Generator) -> bool:
     offered = list(
         history.candidates(log, rows, columns, with_chance=bool(relative.std() > history.NOTABLE_WEIGHTS))
     )
-    grid = Grid.of(
-        np.vstack([as_matrix(batch.observations).T[columns], actions]),
-        np.ones(len(columns) + 1, np.bool_),
-        [len(columns)],
-    )
+    grid = Grid.of(np.vstack([as_matrix(batch.observations).T[columns], actions]), leading=[len(columns)])
     return not history.telling(
         offered, grid, missed, less_means(actions, places)[np.newaxis], relative, is_smooth=False
     )

@@ -59,9 +59,7 @@ class Variables:
 
     def grid(self, values: FloatArray) -> Grid:
         """Of the variables, and of any numbers in rows after theirs."""
-        return Grid.of(
-            values, np.append(self.ordered, np.ones(len(values) - len(self.ordered), np.bool_)), self.actions
-        )
+        return Grid.of(values, self.ordered, self.actions)
 
     def states_behind(self, variables: set[int]) -> set[int]:
         """The state's variables that these are, or are contrasts of."""

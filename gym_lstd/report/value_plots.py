@@ -106,7 +106,7 @@ def _flat(batch: Batch) -> FloatArray:
 
 def _coordinate_names(value: ValueFunction) -> list[str]:
     named = {one.index: one.name for one in Layout.of(value.observation_space, value.names).coordinates}
-    size = sum(array[0].size for array in spaces.leaves(value.examples))
+    size = spaces.item_size(value.examples)
     return [named.get(index, f"obs[{index}]") for index in range(size)]
 
 

@@ -132,7 +132,7 @@ def probabilities(values: ArrayLike | None, n: int, action_space: Space) -> Floa
 def names(values: Sequence[str] | None, observations: Batch) -> tuple[str, ...] | None:
     if values is None:
         return None
-    width = sum(array[0].size for array in spaces.leaves(observations))
+    width = spaces.item_size(observations)
     if isinstance(values, str) or len(values) != width:
         raise InvalidInputError(f"names is {values!r}. Pass a list of {width}, one for each coordinate.")
     return tuple(map(str, values))

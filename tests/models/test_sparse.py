@@ -16,10 +16,6 @@ from gym_lstd.models.sparse.terms import LINEAR, Factor
 from gym_lstd.models.weights import fit_weights
 
 
-def grid_of(inputs):
-    return Grid.of(inputs, np.ones(len(inputs), bool))
-
-
 def test_a_product_of_hinges_is_found_among_idle_columns():
     rng = np.random.default_rng(0)
     x, fresh = rng.normal(size=(2, 100, 3000))
@@ -27,7 +23,7 @@ def test_a_product_of_hinges_is_found_among_idle_columns():
     def truth(x):
         return 2 * x[0].clip(0) * (x[1] > 0) - x[2]
 
-    fit = fit_sparse(grid_of(x), truth(x) + rng.normal(size=3000))
+    fit = fit_sparse(Grid.of(x), truth(x) + rng.normal(size=3000))
     assert fit.terms.columns == {0, 1, 2}
     assert np.std(fit(fresh) - truth(fresh)) < 0.25
 
@@ -35,7 +31,7 @@ def test_a_product_of_hinges_is_found_among_idle_columns():
 def test_noise_earns_hardly_a_term():
     rng = np.random.default_rng(0)
     sizes = [
-        len(fit_sparse(grid_of(rng.normal(size=(10, 500))), rng.standard_t(3, 500)).terms) for _ in range(20)
+        len(fit_sparse(Grid.of(rng.normal(size=(10, 500))), rng.standard_t(3, 500)).terms) for _ in range(20)
     ]
     assert sum(sizes) <= 22
 
@@ -51,7 +47,7 @@ def test_a_chance_that_is_zero_for_one_kind():
     rng = np.random.default_rng(0)
     x = np.vstack([rng.integers(2, size=8000), rng.normal(size=8000)])
     chances = x[0] * expit(x[1] - 2)
-    fit = fit_sparse(grid_of(x), 1.0 * (rng.random(8000) < chances), logistic=True)
+    fit = fit_sparse(Grid.of(x), 1.0 * (rng.random(8000) < chances), logistic=True)
     assert np.abs(fit(x) - chances).mean() < 0.015
 
 
@@ -62,7 +58,7 @@ def test_weights_balance_what_they_are_told_to_and_find_the_rest(seed, shift):
     visits += [[shift], [1.5], [0]]
     weights = (
         fit_weights(
-            grid_of(np.hstack([logged, visits])), np.full(8000, 1 / 8000), [(Factor(0, LINEAR),)], 8000
+            Grid.of(np.hstack([logged, visits])), np.full(8000, 1 / 8000), [(Factor(0, LINEAR),)], 8000
         )(logged)
         / 8000
     )

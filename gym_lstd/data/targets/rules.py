@@ -98,7 +98,7 @@ def from_rule(function: Rule, log: Transitions) -> Policy:
         named.insert(0, RulePolicy(function, log, {required[0]: by_name.get(required[0], observed[0])}))
     # Given codes where it expects labels, a rule would run and be wrong.
     ways: list[FunctionPolicy] = [*named, plain] if log.categories else [plain, *named]
-    width = sum(array[0].size for array in spaces.leaves(log.actions))
+    width = spaces.item_size(log.actions)
     unobserved = None
     for way in ways:
         with way.trial():

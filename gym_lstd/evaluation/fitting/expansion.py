@@ -80,7 +80,7 @@ def _short_runs(
 ) -> tuple[Rollouts, FloatArray]:
     """Runs from the sample's states and from resets, and the steps left before each of their rows."""
     batch, horizon = sample.batch, sample.horizon or np.inf
-    width = sum(array[0].size for array in spaces.leaves(batch.observations))
+    width = spaces.item_size(batch.observations)
     length = int(min(_RUN_STEPS, 2 / (1 - sample.gamma) if sample.gamma < 1 else np.inf, horizon))
     count = min(_STEPS_PER_ROW * len(batch), _MOST_STEPS, _MOST_ENTRIES // width) // length + 1
     rows = rng.integers(len(batch), size=count)

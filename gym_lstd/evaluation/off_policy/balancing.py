@@ -110,10 +110,7 @@ class _Inputs:
         return np.where(limits(self._fit.log.action_space)[2], gaps != 0, gaps * (np.abs(gaps) > 1e-5)).T
 
     def grid(self, values: FloatArray) -> Grid:
-        ordered = self._fit.variables.ordered[self._variables]
-        return Grid.of(
-            values, np.append(ordered, np.ones(len(values) - len(ordered), np.bool_)), self._actions
-        )
+        return Grid.of(values, self._fit.variables.ordered[self._variables], self._actions)
 
 
 def _linear_outcome(backups: Backups, rows: IntArray, visits: Rollouts) -> FloatArray:

@@ -21,7 +21,7 @@ _FEW_STARTS = 32
 
 def imagined_steps(fit: CrossFit) -> tuple[int, int]:
     """How many steps to imagine in all, and how many of them at a time."""
-    width = sum(array[0].size for array in spaces.leaves(fit.log.observations))
+    width = spaces.item_size(fit.log.observations)
     at_once = min(_STEPS_AT_ONCE, _ENTRIES_AT_ONCE // width)
     wanted = min(max(_STEPS_PER_ROW * len(fit.log), _FEWEST_STEPS), _MANY_STEPS, 8 * at_once)
     return max(wanted, len(fit.log)), at_once

@@ -16,6 +16,7 @@ from gym_lstd.evaluation.off_policy.first_value import imagined_steps, players
 from gym_lstd.evaluation.off_policy.importance import Guide, is_columns
 from gym_lstd.evaluation.off_policy.model_score import model_score
 from gym_lstd.evaluation.off_policy.value_function import value_function
+from gym_lstd.evaluation.on_policy.extremes import FEW_EPISODES
 from gym_lstd.evaluation.scores import effective_samples
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.inference import Estimate
@@ -30,7 +31,7 @@ from gym_lstd.transitions import Transitions
 
 MODEL, FREE, WEIGHTING = "a learned model", "a model-free fit", "importance weighting"
 TABLE = "a table of the log's transitions"
-_WELL_COVERED, _FEW_EPISODES, _FEW_ROWS = 0.02, 10, 200
+_WELL_COVERED, _FEW_ROWS = 0.02, 200
 _IMAGINED_STEPS = 60_000
 _STAND_IN_STARTS = 500
 _COPIED = (
@@ -101,7 +102,7 @@ class Methods:
             usable: the rows that may judge the target.
         """
         if not (self.options.left_to_us and suits_a_model(self.log)):
-            return self._model_free(target, estimand, usable)
+            return self._model_free(self._unconfounded, target, estimand, usable)
         modelled = partial(self._modelled, target, estimand, agreement, usable)
         if not self._is_table:
             return modelled()
@@ -110,7 +111,7 @@ class Methods:
         is_thin = (
             found.uncovered > _WELL_COVERED
             or found.effective_samples < _FEW_ROWS
-            or (start and start.freedom < _FEW_EPISODES)
+            or (start and start.freedom < FEW_EPISODES)
         )
         if not is_thin or self._has_bare_labels:
             return table
@@ -130,14 +131,8 @@ class Methods:
         weights = LoggerModel(log, Variables(log)).unconfounding(log)
         return log.replace(action_probabilities=weights.min() / weights)
 
-    def _model_free(
-        self, target: Policy, estimand: Estimand, usable: BoolArray, is_table: bool = False
-    ) -> Result:
-        log, rng, starts = (
-            self.log if is_table else self._unconfounded,
-            self._rng(0),
-            Starts.of(self.log, self.units, estimand),
-        )
+    def _model_free(self, log: Transitions, target: Policy, estimand: Estimand, usable: BoolArray) -> Result:
+        rng, starts = self._rng(0), Starts.of(self.log, self.units, estimand)
         batch = log if usable.all() else log[usable]
         value = fit_value(
             batch, self.units[usable], estimand, starts, self.options, rng, policy=target, own=False
@@ -151,7 +146,7 @@ class Methods:
         )
 
     def _tabular(self, target: Policy, estimand: Estimand, usable: BoolArray) -> Result:
-        result = replace(self._model_free(target, estimand, usable, is_table=True), method=TABLE)
+        result = replace(self._model_free(self.log, target, estimand, usable), method=TABLE)
         if (starts := Starts.of(self.log, self.units, estimand)) is None:
             return result
 
@@ -188,7 +183,7 @@ class Methods:
         is_matched = (
             agreement is not None
             and log.terminated.all()
-            and effective_samples(shares * agreement) >= _FEW_EPISODES
+            and effective_samples(shares * agreement) >= FEW_EPISODES
         )
         if is_matched and agreement is not None:
             shares = shares * agreement * np.exp(-fit.logger.oddness(fit.log.observations, log.actions)[0])

@@ -13,7 +13,7 @@ from gym_lstd.evaluation.off_policy.overlap import novel_states
 from gym_lstd.evaluation.state_errors import POOL, StateErrors
 from gym_lstd.evaluation.value_function import ValueFunction
 from gym_lstd.models import QUICK, Effort
-from gym_lstd.models.columns import Encoder, as_matrix, limits
+from gym_lstd.models.columns import Encoder, as_matrix
 from gym_lstd.models.features import LearnedAdvantage, LearnedFeatures
 from gym_lstd.models.imagination import reach
 from gym_lstd.models.losses import Squares
@@ -90,12 +90,10 @@ def _advantage(
     )
     targets = backups.expected(rows, left, _DRAWS, rng)[0] - now
     matrix = as_matrix(spaces.take((log.observations, log.actions), rows))
-    discrete = np.concatenate([limits(space)[2] for space in (log.observation_space, log.action_space)])
-    actions = np.arange(len(limits(log.observation_space)[2]), len(discrete))
-    encoder, unit = (
-        Encoder.of(matrix, discrete, np.append(value.features.encoder.columns, actions)),
-        float(targets.std() or 1),
+    encoder = Encoder.of_pairs(
+        matrix, log.observation_space, log.action_space, value.features.encoder.columns
     )
+    unit = float(targets.std() or 1)
     network = Perceptron.random([encoder.width, *QUICK.hidden, 1], rng)
     loss = Squares((targets[:, np.newaxis] / unit).astype(np.float32))
     train(network, encoder(matrix), loss, rng.random(len(rows)) < 0.15, QUICK.most_steps, rng)

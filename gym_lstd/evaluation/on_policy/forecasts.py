@@ -151,7 +151,7 @@ class Forecaster:
             some.observations, some.masks if policy.needs_masks else None, rng
         )
         self.has_critic = self.can_ask and policy.critic(some.observations, rng) is not None
-        self._size = sum(array[0].size for array in spaces.leaves(some.observations))
+        self._size = spaces.item_size(some.observations)
         parts = np.flatnonzero(self.batch.starts)[self.batch.episodes] // min(
             _ROWS_FITTED, max(_NUMBERS_FITTED // self._size, 2000)
         )

@@ -57,8 +57,14 @@ class Grid:
     leading: tuple[Term, ...]
 
     @classmethod
-    def of(cls, inputs: FloatArray, ordered: BoolArray, leading: Sequence[int] = ()) -> "Grid":
-        """The bins grow in number as the root of the points. Whole numbers may be labels, like postcodes."""
+    def of(cls, inputs: FloatArray, ordered: BoolArray | None = None, leading: Sequence[int] = ()) -> "Grid":
+        """The bins grow in number as the root of the points. Whole numbers may be labels, like postcodes.
+
+        Args:
+            ordered: for the first columns. Any that it leaves out are numbers.
+        """
+        given = np.zeros(0, np.bool_) if ordered is None else ordered
+        ordered = np.append(given, np.ones(len(inputs) - len(given), np.bool_))
         n = inputs.shape[1]
         count = int(np.clip(np.sqrt(n) / 2, _FEWEST_BINS, _MOST_BINS))
         bins, exact, edges = np.empty(inputs.shape[::-1], np.int32), np.zeros(len(inputs), np.bool_), [0]
@@ -105,7 +111,7 @@ class Grid:
         """With further columns, which are numbers."""
         if not len(inputs):
             return self
-        more = Grid.of(inputs, np.ones(len(inputs), np.bool_))
+        more = Grid.of(inputs)
         return Grid(
             inputs=np.concatenate([self.inputs, more.inputs]),
             bins=np.hstack([self.bins, more.bins + np.int32(self.edges[-1])]),
